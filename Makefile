@@ -93,7 +93,6 @@ check-windows:
 dist:
 	scripts/dist.sh
 
-# The journal's needs about 3 GB of temporary space.
 bench: tools
 	scripts/bench-publisher.sh
 	cargo bench --locked --workspace --bench journal --bench speed

@@ -10,7 +10,7 @@ use crate::replay::{Tally, export};
 use crate::vsphere::soap;
 
 pub fn judge(site: Site, keyring: Keyring, message: &Received) -> Record {
-    crate::ingest::verify::judge(&Keys::fixed(site, keyring), message)
+    crate::ingest::verify::judge(&Keys::fixed(site, keyring), message.clone())
 }
 
 /// As `history -o jsonl` writes it.

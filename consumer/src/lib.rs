@@ -26,6 +26,7 @@ mod metrics;
 mod query;
 mod replay;
 mod serve;
+mod span;
 mod upkeep;
 mod vsphere;
 mod web;

@@ -9,10 +9,9 @@ use anyhow::{Result, ensure};
 use bootbeacon_sandbox::Tool;
 use bootbeacon_sandbox::capi::{ApiVersion, NewPool};
 use bootbeacon_sandbox::tools::checkout;
+use bootbeacon_tests::port::{METRICS, Port};
 use bootbeacon_tests::{Management, binaries};
 use serde_json::{Value, json};
-
-use crate::web::{METRICS, Port};
 
 const RULES: &str = "deploy/helm/bootbeacon/files/alerts.yaml";
 const RULE_TESTS: &str = "tests/alerts/rules.yaml";

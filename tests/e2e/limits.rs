@@ -4,9 +4,8 @@ use std::process::Command;
 
 use anyhow::Result;
 use bootbeacon_sandbox::{Guest, Outcome, Scratch};
+use bootbeacon_tests::port::Port;
 use bootbeacon_tests::{Site, binaries};
-
-use crate::web::Port;
 
 /// The heap that the kernel lets a command have.
 const MEMORY_CAP_KIB: u32 = 256 << 10;

@@ -38,6 +38,7 @@ mod keys;
 mod like_kubectl;
 mod limits;
 mod matching;
+mod metrics;
 mod outages;
 mod policy;
 mod remediation;

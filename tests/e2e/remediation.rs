@@ -70,6 +70,23 @@ async fn a_node_lifts_a_hold_and_takes_back_a_release(version: ApiVersion) -> Re
     Ok(())
 }
 
+#[tokio::test]
+async fn each_reason_for_a_hold_has_an_event_with_its_own_message() -> Result<()> {
+    let (site, pool) = Management::serving(ApiVersion::V1Beta2).await?;
+    site.policy("slow", json!({"backoff": {"initial": "1h"}})).await?;
+    site.fail_twice(&pool, ["web-0", "web-1"]).await?;
+    site.until_event(Kind::Machine, "web-1", HELD).await?;
+
+    site.operate(&["pause", "shop", "--for", "1h", "--reason", "a storage upgrade"]).await?;
+
+    site.until("an Event about the pause", async || {
+        let events = site.events(Kind::Machine, "web-1").await?;
+        Ok(events.into_iter().find(|it| it["message"].to_string().contains("a storage upgrade")))
+    })
+    .await
+    .map(drop)
+}
+
 async fn a_silent_guest_is_held_ahead_of_the_deadline_and_released_at_it(
     version: ApiVersion,
 ) -> Result<()> {

@@ -4,6 +4,7 @@ pub mod binaries;
 pub mod chart;
 pub mod enrolment;
 mod management;
+pub mod port;
 pub mod servers;
 mod site;
 

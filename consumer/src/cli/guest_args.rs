@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use bootbeacon_bus::AccountKey;
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::SignedDuration;
 
 use super::UsageError;
 use super::bus_args::{GuestBusArgs, read_secret, usage};
 use crate::enroll::address;
 use crate::enroll::issuer::{Issuer, Minter, PublisherSettings};
 use crate::input::read_settings;
+use crate::span;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Guests")]
@@ -86,7 +87,7 @@ pub enum Guests {
 }
 
 fn parse_lifetime(text: &str) -> Result<SignedDuration> {
-    let lifetime = text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours())?;
+    let lifetime = span::parse(text)?;
     ensure!(lifetime.as_secs() > 0, "it must be at least a second");
     Ok(lifetime)
 }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use bootbeacon_schemas::{Keyring, Scope};
+use anyhow::{Context, Result, bail};
+use bootbeacon_schemas::{Keyring, Scope, Site};
 use clap::Subcommand;
 use jiff::Timestamp;
 use kube::Client;
@@ -51,6 +51,9 @@ struct PlaceArgs {
     kube: KubeArgs,
     #[command(flatten)]
     consumer: ConsumerArg,
+    /// Which consumer's Secret, where the cluster has several
+    #[arg(long, env = "BOOTBEACON_SITE")]
+    site: Option<Site>,
 }
 
 enum Place {
@@ -63,7 +66,12 @@ impl PlaceArgs {
         if let Some(path) = self.keys.path() {
             return Ok(Place::File(path));
         }
-        let found = self.consumer.require(&self.kube, None, "--data-dir").await?;
+        let site = self.site.as_ref().map(Site::as_str);
+        let found = self.consumer.require(&self.kube, site, "--data-dir").await?;
+        // A mistyped site must not rotate or revoke the keys of the only consumer there is.
+        if let Some(site) = site.filter(|site| *site != found.site()) {
+            bail!("no consumer here has site {site}; the one found has {}", found.site());
+        }
         let file = found.flag("keys-file").and_then(|path| found.mounted(path));
         let file = file.context("the consumer's keys are not in a Secret; give --data-dir")?;
         Ok(Place::Secret(found.client, file))

@@ -1,3 +1,5 @@
+mod comparison;
+mod fleet;
 mod sink;
 
 use std::collections::VecDeque;

@@ -4,7 +4,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use bootbeacon_planner::outlook::Outlook;
 use bootbeacon_planner::world::Request;
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::PostParams;
 use kube::{Api, Client};
@@ -12,6 +12,7 @@ use kube::{Api, Client};
 use super::explain::world_of;
 use super::kube_args::{TargetArgs, site_ledgers};
 use super::output;
+use super::time_args::parse_span;
 use crate::k8s::write::{self, Guard};
 use crate::k8s::{capi, names, request};
 
@@ -70,14 +71,6 @@ struct Common {
     reason: String,
     #[command(flatten)]
     target: TargetArgs,
-}
-
-pub fn parse_span(text: &str) -> Result<SignedDuration, String> {
-    let span =
-        text.parse::<Span>().and_then(|s| s.to_duration(SpanRelativeTo::days_are_24_hours()));
-    span.ok()
-        .filter(|span| span.is_positive())
-        .ok_or_else(|| "write it like 30m, 2h or 3d".to_owned())
 }
 
 pub async fn pause(args: PauseArgs) -> Result<()> {

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::output::{self, Format, or_dash};
 use super::policy_file;
-use super::requests::parse_span;
+use super::time_args::parse_span;
 use crate::k8s::capi::parse_limit;
 
 const LONGEST: SignedDuration = SignedDuration::from_hours(7 * 24);

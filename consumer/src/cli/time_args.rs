@@ -2,9 +2,10 @@
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use jiff::{SignedDuration, Timestamp};
 
 use crate::query::question::Extent;
+use crate::span;
 use crate::upkeep::Retention;
 
 #[derive(clap::Args)]
@@ -43,9 +44,14 @@ impl From<RetentionArgs> for Retention {
 }
 
 fn parse_age(text: &str) -> Result<SignedDuration, &'static str> {
-    let span = text.parse::<Span>();
-    let age = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    age.ok().filter(|age| !age.is_negative()).ok_or("write it like 90m, 12h, 30d or 2w")
+    span::parse(text)
+        .ok()
+        .filter(|age| !age.is_negative())
+        .ok_or("write it like 90m, 12h, 30d or 2w")
+}
+
+pub fn parse_span(text: &str) -> Result<SignedDuration, &'static str> {
+    span::parse(text).ok().filter(SignedDuration::is_positive).ok_or("write it like 30m, 2h or 3d")
 }
 
 pub fn parse_time(text: &str) -> Result<Timestamp, &'static str> {

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use super::kube_args::{TargetArgs, site_ledgers};
 use super::requests::new_request;
 use super::{UsageError, output};
-use crate::controller::apply::Applier;
+use crate::controller::apply::apply;
 use crate::controller::snapshot;
 use crate::k8s::cache::Cache;
 use crate::k8s::watch::Watches;
@@ -87,7 +87,6 @@ fn plan_removal(cache: &Cache, site: &Site) -> (World, Plan) {
 }
 
 async fn clean(watches: &mut Watches, site: &Site) -> Result<()> {
-    let applier = Applier::new(watches.management.client.clone());
     let (mut failed_passes, mut left_before) = (0, usize::MAX);
     loop {
         let (_, plan) = plan_removal(&watches.cache, site);
@@ -102,7 +101,7 @@ async fn clean(watches: &mut Watches, site: &Site) -> Result<()> {
             "{left} Machines could not be cleaned; run this again"
         );
         left_before = left;
-        if !applier.apply(watches, None, &plan).await?.failed.is_empty() {
+        if !apply(watches, None, &plan).await?.failed.is_empty() {
             let _ = tokio::time::timeout(NEWS_WAIT, watches.advance()).await;
         }
     }

@@ -13,9 +13,7 @@ use bootbeacon_schemas::record::Action;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
-use kube::Client;
 use kube::api::ApiResource;
-use kube::runtime::events::Recorder;
 use tracing::{debug, info, warn};
 
 use super::ledgers;
@@ -23,15 +21,11 @@ use super::machine_writer::MachineWriter;
 use crate::k8s::cache::{ClusterKey, Kind};
 use crate::k8s::policy::BootstrapPolicy;
 use crate::k8s::watch::Watches;
-use crate::k8s::{RequestError, names, write};
+use crate::k8s::{RequestError, write};
 
 const CONCURRENT_WRITES: usize = 32;
 /// A storm is written in slices, so that a hold which falls due meanwhile does not wait behind it.
 const SLICE: Duration = Duration::from_secs(2);
-
-pub struct Applier {
-    recorder: Recorder,
-}
 
 #[derive(Debug, Default)]
 pub struct Applied {
@@ -54,111 +48,100 @@ impl Applied {
     }
 }
 
-impl Applier {
-    pub fn new(client: Client) -> Self {
-        Self { recorder: Recorder::new(client, names::MANAGER.into()) }
-    }
+pub async fn apply(
+    watches: &mut Watches,
+    journal: Option<&Journal>,
+    plan: &Plan,
+) -> Result<Applied, JournalError> {
+    let mut applied = Applied::default();
+    record(journal, plan.clusters.iter().flat_map(observations).collect()).await?;
 
-    pub async fn apply(
-        &self,
-        watches: &mut Watches,
-        journal: Option<&Journal>,
-        plan: &Plan,
-    ) -> Result<Applied, JournalError> {
-        let mut applied = Applied::default();
-        record(journal, plan.clusters.iter().flat_map(observations).collect()).await?;
-
-        let site_written = match &plan.site_ledger {
-            Some(ledger) => ledgers::write_site(watches, ledger).await,
-            None => Ok(()),
-        };
-        let mut booked = Vec::new();
-        for cluster in &plan.clusters {
-            let key = ClusterKey::from(&cluster.scope);
-            match (&cluster.ledger, &site_written) {
-                (None, _) => {}
-                (Some(_), Err(error)) => applied.fail(key, "the site's ledger", error),
-                (Some(ledger), Ok(())) => {
-                    if let Err(error) = ledgers::write_cluster(watches, &key, ledger).await {
-                        applied.fail(key, "the ledger", &error);
-                    }
-                }
-            }
-            booked.push((cluster, !applied.failed.contains(&ClusterKey::from(&cluster.scope))));
-        }
-
-        let (mut first, mut meanwhile) = (Vec::new(), Vec::new());
-        for (plan, is_booked) in &booked {
-            let decided: BTreeSet<_> = plan.decisions.iter().flat_map(|it| &it.machine).collect();
-            for record in decisions(plan, *is_booked) {
-                match &record {
-                    // No patch rests on the life of a Machine about which nothing was decided.
-                    Record::Life(life) if !decided.contains(&life.machine) => {
-                        meanwhile.push(record)
-                    }
-                    _ => first.push(record),
+    let site_written = match &plan.site_ledger {
+        Some(ledger) => ledgers::write_site(watches, ledger).await,
+        None => Ok(()),
+    };
+    let mut booked = Vec::new();
+    for cluster in &plan.clusters {
+        let key = ClusterKey::from(&cluster.scope);
+        match (&cluster.ledger, &site_written) {
+            (None, _) => {}
+            (Some(_), Err(error)) => applied.fail(key, "the site's ledger", error),
+            (Some(ledger), Ok(())) => {
+                if let Err(error) = ledgers::write_cluster(watches, &key, ledger).await {
+                    applied.fail(key, "the ledger", &error);
                 }
             }
         }
-        record(journal, first).await?;
-        let writing = self.write_machines(watches, &booked, &mut applied);
-        tokio::join!(writing, record(journal, meanwhile)).1?;
-        write_policies(watches, plan, &mut applied).await;
-        Ok(applied)
+        booked.push((cluster, !applied.failed.contains(&ClusterKey::from(&cluster.scope))));
     }
 
-    async fn write_machines(
-        &self,
-        watches: &mut Watches,
-        clusters: &[(&ClusterPlan, bool)],
-        applied: &mut Applied,
-    ) {
-        let mut queue: Vec<(ClusterKey, MachinePlan)> = Vec::new();
-        for (cluster, is_booked) in clusters {
-            let key = ClusterKey::from(&cluster.scope);
-            let writable =
-                cluster.machines.iter().filter(|plan| plan.has_writes()).filter_map(|plan| {
-                    if *is_booked || !matches!(plan.outlook, Outlook::Released(_)) {
-                        return Some(plan.clone());
-                    }
-                    diagnosis_only(plan, &watches.cache.machine(&key, &plan.name)?.facts)
-                });
-            queue.extend(writable.map(|plan| (key.clone(), plan)));
+    let (mut first, mut meanwhile) = (Vec::new(), Vec::new());
+    for (plan, is_booked) in &booked {
+        let decided: BTreeSet<_> = plan.decisions.iter().flat_map(|it| &it.machine).collect();
+        for record in decisions(plan, *is_booked) {
+            match &record {
+                // No patch rests on the life of a Machine about which nothing was decided.
+                Record::Life(life) if !decided.contains(&life.machine) => meanwhile.push(record),
+                _ => first.push(record),
+            }
         }
-        queue.sort_by_key(|(_, machine)| urgency(machine));
+    }
+    record(journal, first).await?;
+    let writing = write_machines(watches, &booked, &mut applied);
+    tokio::join!(writing, record(journal, meanwhile)).1?;
+    write_policies(watches, plan, &mut applied).await;
+    Ok(applied)
+}
 
-        let (writer, began) = (MachineWriter { watches, recorder: &self.recorder }, Instant::now());
-        let mut later = queue.into_iter();
-        let write = async |(key, machine): (ClusterKey, MachinePlan)| {
-            let outcome = writer.write(&key, &machine).await;
-            (key, machine, outcome)
-        };
-        let (mut under_way, mut outcomes) = (FuturesUnordered::new(), Vec::new());
-        loop {
-            let room =
-                if began.elapsed() < SLICE { CONCURRENT_WRITES - under_way.len() } else { 0 };
-            under_way.extend(later.by_ref().take(room).map(write));
-            let Some(outcome) = under_way.next().await else { break };
-            outcomes.push(outcome);
+async fn write_machines(
+    watches: &mut Watches,
+    clusters: &[(&ClusterPlan, bool)],
+    applied: &mut Applied,
+) {
+    let mut queue: Vec<(ClusterKey, MachinePlan)> = Vec::new();
+    for (cluster, is_booked) in clusters {
+        let key = ClusterKey::from(&cluster.scope);
+        let writable =
+            cluster.machines.iter().filter(|plan| plan.has_writes()).filter_map(|plan| {
+                if *is_booked || !matches!(plan.outlook, Outlook::Released(_)) {
+                    return Some(plan.clone());
+                }
+                diagnosis_only(plan, &watches.cache.machine(&key, &plan.name)?.facts)
+            });
+        queue.extend(writable.map(|plan| (key.clone(), plan)));
+    }
+    queue.sort_by_key(|(_, machine)| urgency(machine));
+
+    let (writer, began) = (MachineWriter { watches }, Instant::now());
+    let mut later = queue.into_iter();
+    let write = async |(key, machine): (ClusterKey, MachinePlan)| {
+        let outcome = writer.write(&key, &machine).await;
+        (key, machine, outcome)
+    };
+    let (mut under_way, mut outcomes) = (FuturesUnordered::new(), Vec::new());
+    loop {
+        let room = if began.elapsed() < SLICE { CONCURRENT_WRITES - under_way.len() } else { 0 };
+        under_way.extend(later.by_ref().take(room).map(write));
+        let Some(outcome) = under_way.next().await else { break };
+        outcomes.push(outcome);
+    }
+    drop(under_way);
+    let mut progressed = false;
+    for (key, machine, outcome) in outcomes {
+        for (kind, object) in &outcome.written {
+            watches.cache.update(kind, object);
         }
-        drop(under_way);
-        let mut progressed = false;
-        for (key, machine, outcome) in outcomes {
-            for (kind, object) in &outcome.written {
-                watches.cache.update(kind, object);
-            }
-            match outcome.error {
-                Some(error) => applied.fail(key, &format!("Machine {}", machine.name), &error),
-                None => progressed = true,
-            }
+        match outcome.error {
+            Some(error) => applied.fail(key, &format!("Machine {}", machine.name), &error),
+            None => progressed = true,
         }
-        for (key, machine) in later {
-            match (progressed, urgency(&machine)) {
-                // With nothing going through, going on at once would only hammer the API server.
-                (false, _) => drop(applied.failed.insert(key)),
-                (true, Urgency::Routine) => *applied.postponed.entry(key).or_default() += 1,
-                (true, _) => drop(applied.unfinished.insert(key)),
-            }
+    }
+    for (key, machine) in later {
+        match (progressed, urgency(&machine)) {
+            // With nothing going through, going on at once would only hammer the API server.
+            (false, _) => drop(applied.failed.insert(key)),
+            (true, Urgency::Routine) => *applied.postponed.entry(key).or_default() += 1,
+            (true, _) => drop(applied.unfinished.insert(key)),
         }
     }
 }

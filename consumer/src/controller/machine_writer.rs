@@ -16,7 +16,6 @@ use crate::k8s::{InfraRef, RequestError, names};
 
 pub struct MachineWriter<'a> {
     pub watches: &'a Watches,
-    pub recorder: &'a Recorder,
 }
 
 pub struct Outcome {
@@ -95,6 +94,9 @@ impl MachineWriter<'_> {
         let machine =
             reference(&self.watches.management.resource("Machine"), &plan.name, &plan.uid);
         let infra = infra.map(|infra| reference(infra.resource, &infra.reference.name, infra.uid));
+        // One that lasted would keep every Event, search them all each time, and repeat an earlier
+        // message for the same reason.
+        let recorder = Recorder::new(self.watches.management.client.clone(), names::MANAGER.into());
         for notice in &plan.notices {
             let event_id = plan.event_id.map(tracing::field::display);
             info!(
@@ -107,7 +109,7 @@ impl MachineWriter<'_> {
             for regarding in
                 [&machine].into_iter().chain(infra.iter().filter(|_| notice.is_failure))
             {
-                if let Err(error) = write::publish(self.recorder, regarding, notice).await {
+                if let Err(error) = write::publish(&recorder, regarding, notice).await {
                     warn!(namespace, machine = plan.name, "cannot write an Event: {error}");
                 }
             }

@@ -27,7 +27,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
 use self::agenda::Agenda;
-use self::apply::Applier;
+use self::apply::apply;
 use self::board::{Board, SharedBoard};
 use crate::k8s::cache::ClusterKey;
 use crate::k8s::watch::Watches;
@@ -109,7 +109,6 @@ struct Controller<'a> {
     lookout: &'a Lookout,
     board: &'a SharedBoard,
     watches: Watches,
-    applier: Applier,
     agenda: Agenda,
     /// Events up to here are on the agenda.
     cursor: Position,
@@ -136,7 +135,6 @@ impl<'a> Controller<'a> {
         let management = Management::discover(settings.client.clone()).await?;
         let cursor = journal.last_position().await?;
         let mut watches = Watches::load(management, site, settings.namespace.clone()).await?;
-        let applier = Applier::new(settings.client.clone());
         (ledgers::register_site(&mut watches, settings.site_budget).await)
             .context("cannot write the site's ledger")?;
         if watches.cache.site().uninstalled {
@@ -162,7 +160,6 @@ impl<'a> Controller<'a> {
             lookout,
             board,
             watches,
-            applier,
             agenda: Agenda::default(),
             cursor,
             bus: None,
@@ -257,7 +254,7 @@ impl<'a> Controller<'a> {
             lookout::ask_for_undecided(self.lookout, cluster, planned);
         }
 
-        let applied = self.applier.apply(&mut self.watches, Some(self.journal), &plan).await?;
+        let applied = apply(&mut self.watches, Some(self.journal), &plan).await?;
         self.board.send_modify(|board| {
             if let Some(board) = board {
                 board.post(&world, &plan);

@@ -24,7 +24,7 @@ const ALWAYS: [Need; 9] = [
     ("bootstrappolicies.bootbeacon.io/status", &["patch"]),
     ("remediationledgers.bootbeacon.io", &["list", "watch", "create", "update"]),
     (SITE_LEDGERS, &["list", "watch", "create", "update"]),
-    ("events.events.k8s.io", &["create", "patch"]),
+    ("events.events.k8s.io", &["create"]),
 ];
 const TO_KEEP_SECRETS: [Need; 2] = [
     ("secrets", &["get", "list", "watch", "create", "update"]),

@@ -12,8 +12,8 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::Intake;
 use super::catch_up::Accounts;
+use super::{Intake, Judged};
 
 /// A backlog younger than this is ordinary load.
 const LAG_TOLERATED: SignedDuration = SignedDuration::from_secs(30);
@@ -58,6 +58,32 @@ struct Reader {
     has_connected: bool,
 }
 
+/// A batch whose messages have been taken out and judged.
+struct InHand {
+    batch: Batch,
+    judged: Judged,
+    oldest: Option<Timestamp>,
+    newest: Option<Timestamp>,
+}
+
+impl InHand {
+    async fn judge(mut batch: Batch, intake: &Intake) -> Self {
+        let times = || batch.messages.iter().map(|message| message.received_at);
+        let (oldest, newest) = (times().min(), times().max());
+        let judged = intake.judge(std::mem::take(&mut batch.messages)).await;
+        Self { batch, judged, oldest, newest }
+    }
+
+    fn health_after(&self, before: BusHealth, now: Timestamp) -> BusHealth {
+        let is_old = self.newest.is_some_and(|newest| now.duration_since(newest) > LAG_TOLERATED);
+        if self.batch.more_waiting && (is_old || before != BusHealth::Current) {
+            BusHealth::Lagging
+        } else {
+            BusHealth::Current
+        }
+    }
+}
+
 impl Reader {
     async fn keep_reading(&mut self, config: &BusConfig) -> Result<()> {
         while let Err(error) = self.read(config).await {
@@ -92,19 +118,47 @@ impl Reader {
         info!("reading the bus");
         self.reconcile(config, &mut receiver, Accounts::may_have_gap).await?;
         while let Some(batch) = self.unless_stopping(receiver.next_batch()).await {
-            let batch = batch?;
-            self.commit(&batch).await;
+            let first = InHand::judge(batch?, &self.intake).await;
+            self.work_off(config, &mut receiver, first).await?;
+        }
+        Ok(())
+    }
+
+    /// Commits and acknowledges a batch, and any backlog behind it. While the journal takes one
+    /// batch, the one before it is acknowledged and the one after it is verified.
+    async fn work_off(
+        &mut self,
+        config: &BusConfig,
+        receiver: &mut Receiver,
+        mut current: InHand,
+    ) -> Result<()> {
+        let (intake, mut committed) = (self.intake.clone(), None);
+        loop {
+            let reads_ahead = current.batch.allows_reading_ahead() && !*self.stopping.borrow();
+            let meanwhile = async {
+                if let Some(batch) = committed.take() {
+                    receiver.acknowledge(batch).await?;
+                }
+                if !reads_ahead {
+                    return anyhow::Ok(None);
+                }
+                Ok(Some(InHand::judge(receiver.next_batch().await?, &intake).await))
+            };
+            // After an error the receiver may be on a new stream, where this batch must not be marked.
+            let next = tokio::join!(self.commit(&current), meanwhile).1?;
+
             // A database can be restored under a consumer that runs on.
-            let accounts = self.reconcile(config, &mut receiver, Accounts::has_gap).await?;
-            if let Some(accounts) = accounts {
-                accounts.note(&self.intake.journal, &batch).await?;
+            if let Some(accounts) = self.reconcile(config, receiver, Accounts::has_gap).await? {
+                accounts.note(&intake.journal, &current.batch).await?;
             }
             self.retry.reset();
             let before = *self.health.borrow();
-            self.report(health_after(&batch, before, Timestamp::now()));
-            receiver.acknowledge(batch).await?;
+            self.report(current.health_after(before, Timestamp::now()));
+            match next {
+                Some(next) => committed = Some(std::mem::replace(&mut current, next).batch),
+                None => return Ok(receiver.acknowledge(current.batch).await?),
+            }
         }
-        Ok(())
     }
 
     /// Gives the journal what it lacks. `None` on a bus that keeps nothing to give.
@@ -126,17 +180,16 @@ impl Reader {
         Ok(Some(accounts))
     }
 
-    /// Takes no more from the bus until the journal has this.
-    async fn commit(&mut self, batch: &Batch) {
-        let times = || batch.messages.iter().map(|message| message.received_at);
-        self.intake.metrics.set_reached(&self.subscription.site, times().min());
-        while let Err(error) = self.intake.commit(&batch.messages).await {
+    /// Returns only once the journal has it.
+    async fn commit(&mut self, InHand { batch, judged, oldest, newest }: &InHand) {
+        self.intake.metrics.set_reached(&self.subscription.site, *oldest);
+        while let Err(error) = self.intake.commit(judged).await {
             self.report(BusHealth::Lagging);
             let delay = self.retry.next_delay();
             warn!("messages stay on the bus, retrying in {delay:.1?}: {error}");
             sleep(delay).await;
         }
-        let reached = times().max().filter(|_| batch.more_waiting);
+        let reached = newest.filter(|_| batch.more_waiting);
         self.intake.metrics.set_reached(&self.subscription.site, reached);
     }
 
@@ -151,15 +204,5 @@ impl Reader {
             _ = self.stopping.wait_for(|stop| *stop) => None,
             done = work => Some(done),
         }
-    }
-}
-
-fn health_after(batch: &Batch, before: BusHealth, now: Timestamp) -> BusHealth {
-    let newest = batch.messages.iter().map(|message| message.received_at).max();
-    let is_old = newest.is_some_and(|newest| now.duration_since(newest) > LAG_TOLERATED);
-    if batch.more_waiting && (is_old || before != BusHealth::Current) {
-        BusHealth::Lagging
-    } else {
-        BusHealth::Current
     }
 }

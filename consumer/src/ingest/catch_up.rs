@@ -47,7 +47,7 @@ impl Accounts {
         loop {
             let (sequences, messages): (Vec<_>, Vec<_>) =
                 reading.next_page().await?.into_iter().unzip();
-            intake.commit(&messages).await?;
+            intake.admit(messages).await?;
             match sequences.last() {
                 Some(&sequence) if sequence < delivered.sequence => {
                     self.advance(&intake.journal, Mark { sequence, ..self.mark }).await?;

@@ -2,19 +2,19 @@
 
 pub mod bus;
 mod catch_up;
+mod log;
 pub mod retry;
 pub mod verify;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bootbeacon_bus::Received;
-use bootbeacon_journal::{Accepted, Delivery, Journal, JournalError, Record};
-use bootbeacon_schemas::text::printable;
+use bootbeacon_journal::{Cause, Delivery, Journal, JournalError, Record};
+use bootbeacon_schemas::Keyring;
 use tokio::sync::watch;
-use tracing::{debug, info, warn};
 
+use self::log::Log;
 use crate::keys::Keys;
 use crate::metrics::Metrics;
 
@@ -26,20 +26,28 @@ pub fn received(delivery: Delivery, body: Vec<u8>) -> Received {
     Received { subject, signature, body, received_at, origin }
 }
 
+/// Messages that have been judged, and are yet to be committed.
+pub struct Judged {
+    records: Arc<Vec<Record>>,
+    /// It shows a change if the keys were reloaded since.
+    keys: watch::Receiver<Vec<Arc<Keyring>>>,
+}
+
 /// The one way into the journal for messages, whichever transport brought them.
 #[derive(Clone)]
 pub struct Intake {
     keys: Keys,
     journal: Journal,
     appended: watch::Sender<()>,
-    rejected: Arc<AtomicU64>,
+    log: Log,
     pub metrics: Metrics,
 }
 
 impl Intake {
     pub fn new(keys: Keys, journal: Journal) -> Self {
         let metrics = Metrics::new(keys.sites());
-        Self { keys, journal, appended: watch::Sender::new(()), rejected: Arc::default(), metrics }
+        let log = Log::new(metrics.clone());
+        Self { keys, journal, appended: watch::Sender::new(()), log, metrics }
     }
 
     /// Changes whenever the journal has something new.
@@ -61,42 +69,78 @@ impl Intake {
     }
 
     /// On success, every message is in the journal, as an event or as a rejection.
-    pub async fn commit(&self, messages: &[Received]) -> Result<(), JournalError> {
-        let records: Vec<Record> =
-            messages.iter().map(|message| verify::judge(&self.keys, message)).collect();
-        let added = self.journal.append(&records).await?;
-        if added.contains(&true) {
-            self.appended.send_replace(());
+    pub async fn admit(&self, messages: Vec<Received>) -> Result<(), JournalError> {
+        self.commit(&self.judge(messages).await).await
+    }
+
+    /// On another thread, so that a commit can go on meanwhile.
+    async fn judge(&self, messages: Vec<Received>) -> Judged {
+        let (keys, reloads) = (self.keys.clone(), self.keys.subscribe());
+        let judge = move || messages.into_iter().map(|it| verify::judge(&keys, it)).collect();
+        match tokio::task::spawn_blocking(judge).await.map_err(|error| error.try_into_panic()) {
+            Ok(records) => Judged { records: Arc::new(records), keys: reloads },
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and is about to drop this task too.
+            Err(Err(_)) => std::future::pending().await,
         }
-        for (record, is_new) in records.iter().zip(added) {
-            self.log(record, is_new);
-            if is_new {
-                self.metrics.count(record);
-            }
+    }
+
+    async fn commit(&self, judged: &Judged) -> Result<(), JournalError> {
+        self.append(judged.records.clone()).await?;
+        // The retry that followed the reload may have run before these were in the journal.
+        if judged.keys.has_changed().unwrap_or(false) {
+            let unheard = judged.records.iter().filter_map(|record| match record {
+                Record::Rejected(it) if it.cause == Cause::UnknownKey => {
+                    Some(received(it.delivery.clone(), it.body.clone()))
+                }
+                _ => None,
+            });
+            self.append(self.judge(unheard.collect()).await.records).await?;
         }
         Ok(())
     }
 
-    fn log(&self, record: &Record, is_new: bool) {
-        match record {
-            Record::Event(Accepted { event, .. }) if is_new => info!(
-                event_id = %event.id,
-                r#type = &*printable(event.kind.name()),
-                cluster = %event.data.scope,
-                hostname = &*printable(&event.data.identity.hostname),
-                reason = event.data.reason.as_ref().map(|r| printable(r.as_str())).as_deref(),
-                "journalled an event"
-            ),
-            Record::Event(Accepted { event, .. }) => debug!(event_id = %event.id, "a duplicate"),
-            Record::Rejected(rejection) if is_new => warn!(
-                id = %rejection.id(),
-                cause = rejection.cause.name(),
-                subject = &*printable(&rejection.delivery.subject),
-                rejected_since_start = self.rejected.fetch_add(1, Ordering::Relaxed) + 1,
-                "rejected a message: {}",
-                printable(&rejection.message)
-            ),
-            _ => {}
+    async fn append(&self, records: Arc<Vec<Record>>) -> Result<(), JournalError> {
+        let added = self.journal.append(&records).await?;
+        if added.contains(&true) {
+            self.appended.send_replace(());
         }
+        self.log.write(records, added).await;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bootbeacon_journal::Filter;
+    use bootbeacon_schemas::{Event, EventData, EventType, Identity, Scope};
+    use jiff::Timestamp;
+    use uuid::Uuid;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_key_that_comes_between_judging_and_committing_still_counts() {
+        let dir = tempfile::TempDir::new().unwrap();
+        let journal = Journal::open_or_create(&dir.path().join("journal.db")).await.unwrap();
+        let (now, scope) = (Timestamp::now(), Scope::new("s", "n", "c").unwrap());
+        let mut keyring = Keyring::generate(now).unwrap();
+        let keys = Keys::fixed("s".parse().unwrap(), keyring.clone());
+        let intake = Intake::new(keys.clone(), journal.clone());
+
+        keyring.rotate(now).unwrap();
+        let data = EventData::new(scope.clone(), Uuid::nil(), 1, Identity::default());
+        let event = keyring.cluster_key(&scope).seal(&Event::new(EventType::Failed, data, now));
+        let (signature, body) = event.map(|it| (Some(it.signature), it.body.into())).unwrap();
+        let (subject, origin) = (scope.subject(), "1".into());
+        let message = Received { subject, signature, body, received_at: now, origin };
+
+        let judged = intake.judge(vec![message]).await;
+        keys.replace(vec![keyring.into()]);
+        intake.commit(&judged).await.unwrap();
+
+        let entries = journal.history(&Filter::default(), 0, 10).await.unwrap();
+        let kinds: Vec<_> = entries.iter().map(|entry| entry.record.kind()).collect();
+        assert_eq!(kinds, ["rejected", "event"]);
     }
 }

@@ -36,6 +36,6 @@ async fn hear_again(intake: &Intake) -> Result<(), JournalError> {
             Record::Rejected(Rejection { delivery, body, .. }) => Some(received(delivery, body)),
             _ => None,
         });
-        intake.commit(&messages.collect::<Vec<_>>()).await?;
+        intake.admit(messages.collect()).await?;
     }
 }

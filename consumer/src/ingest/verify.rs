@@ -15,28 +15,42 @@ use crate::keys::Keys;
 /// Room for any true subject or signature. A sender controls their length.
 const MAX_HEADER_BYTES: usize = 1024;
 
-pub fn judge(keys: &Keys, message: &Received) -> Record {
-    let short = |text: &str| cut(text, MAX_HEADER_BYTES).into_owned();
-    let delivery = Delivery {
-        subject: short(&message.subject),
-        signature: message.signature.as_deref().map(short),
-        received_at: message.received_at,
-        origin: message.origin.clone(),
-    };
-    let size = message.body.len();
-    let body = message.body[..size.min(MAX_EVENT_BYTES)].to_vec();
-    let (cause, why) = if message.subject.starts_with(DECISIONS_PREFIX) {
-        match verify_statement(keys, message) {
-            Ok(statement) => return Record::Stated(Stated { statement, delivery, body }),
-            Err(refusal) => refusal,
+pub fn judge(keys: &Keys, message: Received) -> Record {
+    if message.subject.starts_with(DECISIONS_PREFIX) {
+        match verify_statement(keys, &message) {
+            Ok(statement) => {
+                let (delivery, body) = kept_of(message);
+                Record::Stated(Stated { statement, delivery, body })
+            }
+            Err(refusal) => reject(message, refusal),
         }
     } else {
-        match verify_event(keys, message) {
-            Ok(event) => return Record::Event(Accepted { event, delivery, body }),
-            Err(refusal) => refusal,
+        match verify_event(keys, &message) {
+            Ok(event) => {
+                let (delivery, body) = kept_of(message);
+                Record::Event(Accepted { event, delivery, body })
+            }
+            Err(refusal) => reject(message, refusal),
         }
-    };
-    Record::Rejected(Rejection { cause, message: short(&why), delivery, size, body })
+    }
+}
+
+fn reject(message: Received, (cause, why): Refusal) -> Record {
+    let size = message.body.len();
+    let (delivery, body) = kept_of(message);
+    Record::Rejected(Rejection { cause, message: short(why), delivery, size, body })
+}
+
+/// All of a true message, and the start of one that is too large.
+fn kept_of(message: Received) -> (Delivery, Vec<u8>) {
+    let Received { subject, signature, mut body, received_at, origin } = message;
+    body.truncate(MAX_EVENT_BYTES);
+    let (subject, signature) = (short(subject), signature.map(short));
+    (Delivery { subject, signature, received_at, origin }, body)
+}
+
+fn short(text: String) -> String {
+    if text.len() <= MAX_HEADER_BYTES { text } else { cut(&text, MAX_HEADER_BYTES).into_owned() }
 }
 
 type Refusal = (Cause, String);
@@ -142,7 +156,7 @@ mod tests {
     }
 
     fn cause(message: &Received) -> Option<Cause> {
-        match judge(&Keys::fixed("site".parse().unwrap(), key()), message) {
+        match judge(&Keys::fixed("site".parse().unwrap(), key()), message.clone()) {
             Record::Rejected(rejection) => Some(rejection.cause),
             _ => None,
         }

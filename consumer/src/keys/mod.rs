@@ -72,6 +72,11 @@ impl Keys {
         self.keyrings.subscribe()
     }
 
+    /// In the order of the sites.
+    pub fn replace(&self, keyrings: Vec<Arc<Keyring>>) {
+        self.keyrings.send_replace(keyrings);
+    }
+
     /// A rotation or a revocation then needs no restart.
     pub async fn keep_current(self) -> Result<()> {
         let mut complained = false;
@@ -80,7 +85,7 @@ impl Keys {
             let read = read_all(&self.files);
             match &read {
                 Ok(keyrings) if *keyrings != *self.keyrings.borrow() => {
-                    self.keyrings.send_replace(keyrings.clone());
+                    self.replace(keyrings.clone());
                     info!(key = self.own_keyring().current_id(), "reloaded the keys");
                 }
                 Err(error) if !complained => warn!("keeping the keys in use: {error:#}"),

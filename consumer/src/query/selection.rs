@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Context, Result};
 use bootbeacon_journal::{Filter, GuestRow};
 use bootbeacon_planner::guest::{Guest, Verdict};
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use jiff::{SignedDuration, Timestamp};
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 use uuid::Uuid;
@@ -75,9 +75,7 @@ impl TryFrom<String> for Period {
     type Error = anyhow::Error;
 
     fn try_from(text: String) -> Result<Self> {
-        let length = (text.parse::<Span>())
-            .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-        let length = length.ok().filter(SignedDuration::is_positive);
+        let length = crate::span::parse(&text).ok().filter(SignedDuration::is_positive);
         Ok(Self { text, length: length.context("write a period such as 90m, 24h or 7d")? })
     }
 }

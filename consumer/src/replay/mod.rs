@@ -69,7 +69,7 @@ impl Item {
     /// Nearly all of a replay's work, and independent of every other item.
     pub fn judge(self, keys: &Keys) -> Judged {
         let Self { position, message, was } = self;
-        Judged { entry: Entry { position, record: judge(keys, &message) }, was }
+        Judged { entry: Entry { position, record: judge(keys, message) }, was }
     }
 }
 

@@ -92,7 +92,7 @@ async fn look(
         hints.extend(heard);
         *hints != before
     });
-    Ok(intake.commit(&messages).await?)
+    Ok(intake.admit(messages).await?)
 }
 
 enum Found {

@@ -32,6 +32,13 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// Whether the next batch may be asked for before this one is acknowledged. Not on Service Bus,
+    /// where it would only hold more locks, nor after a batch that was fetched around a malformed
+    /// message, which comes again until it is acknowledged.
+    pub fn allows_reading_ahead(&self) -> bool {
+        self.more_waiting && self.last_delivery() > 0
+    }
+
     /// The [`Point::delivery`] of its last message. Zero if it has none, and on Service Bus.
     pub fn last_delivery(&self) -> u64 {
         match &self.receipts {

@@ -38,11 +38,23 @@ impl Engine {
 
     /// `rows` lists of `columns` placeholders each. SQLite looks numbered ones up one by one.
     pub(crate) fn placeholders(self, rows: usize, columns: usize) -> String {
-        let one =
-            |number: usize| if self == Self::Sqlite { "?".into() } else { format!("${number}") };
-        let row =
-            |row: usize| Vec::from_iter((1..=columns).map(|it| one(row * columns + it))).join(",");
-        format!("({})", Vec::from_iter((0..rows).map(row)).join("),("))
+        let number = |row: usize, column: usize| format!("${}", row * columns + column);
+        let rows = match self {
+            Self::Sqlite => vec![vec!["?"; columns].join(","); rows],
+            Self::Postgres => (0..rows)
+                .map(|row| Vec::from_iter((1..=columns).map(|it| number(row, it))).join(","))
+                .collect(),
+        };
+        format!("({})", rows.join("),("))
+    }
+
+    /// An error undoes the whole transaction, so SQLite need not copy every page that it touches in
+    /// order to undo the one statement.
+    pub(crate) fn bulk_insert(self) -> &'static str {
+        match self {
+            Self::Sqlite => "INSERT OR FAIL",
+            Self::Postgres => "INSERT",
+        }
     }
 
     /// Starts a transaction that is the only writer. PostgreSQL would otherwise commit positions out

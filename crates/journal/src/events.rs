@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use bootbeacon_planner::guest::Guest;
 use bootbeacon_schemas::Scope;
+use futures::future::join;
 use jiff::Timestamp;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
@@ -38,8 +39,17 @@ pub(crate) async fn add(
 
     let new: Vec<&Accepted> =
         events.iter().zip(&added).filter(|it| *it.1).map(|it| *it.0).collect();
-    writer.insert_entries(&new).await?;
-    writer.fold(&new).await?;
+    let guests = HashSet::<Uuid>::from_iter(new.iter().map(|it| it.event.data.guest_id));
+    let stored = "SELECT guest_id, site, namespace, cluster, state FROM guests WHERE guest_id IN";
+    let stored = writer.find(stored, guests.into_iter().collect()).await?;
+
+    // The guests are worked out while the database is busy with the entries.
+    let upserts = async { upserts(engine, fold(&new, &stored)?) };
+    let (inserted, upserts) = join(writer.insert_entries(&new), upserts).await;
+    inserted?;
+    for upsert in upserts? {
+        upsert.execute(&mut *writer.tx).await?;
+    }
     Ok(added)
 }
 
@@ -52,7 +62,7 @@ fn key(row: &AnyRow) -> Result<(Uuid, Scope), JournalError> {
 /// Pieces of only a few sizes, so that their statements stay prepared.
 fn pieces<T>(mut rows: &[T]) -> impl Iterator<Item = &[T]> {
     std::iter::from_fn(move || {
-        let size = [256, 32, 4, 1].into_iter().find(|size| *size <= rows.len())?;
+        let size = [1024, 256, 32, 4, 1].into_iter().find(|size| *size <= rows.len())?;
         rows.split_off(..size)
     })
 }
@@ -90,8 +100,9 @@ impl Writer<'_> {
     async fn insert_entries(&mut self, events: &[&Accepted]) -> Result<(), JournalError> {
         for piece in pieces(events) {
             let mut insert = sqlx::query(AssertSqlSafe(format!(
-                "INSERT INTO entries (site, namespace, cluster, kind, id, time_us, guest_id, name, \
+                "{} INTO entries (site, namespace, cluster, kind, id, time_us, guest_id, name, \
                  reason, detail, body) VALUES {}",
+                self.engine.bulk_insert(),
                 self.engine.placeholders(piece.len(), 11)
             )));
             for Accepted { event, delivery, body } in piece {
@@ -110,60 +121,50 @@ impl Writer<'_> {
         }
         Ok(())
     }
+}
 
-    async fn fold(&mut self, events: &[&Accepted]) -> Result<(), JournalError> {
-        let ids = HashSet::<Uuid>::from_iter(events.iter().map(|it| it.event.data.guest_id));
-        let stored =
-            "SELECT guest_id, site, namespace, cluster, state FROM guests WHERE guest_id IN";
-        let mut all: HashMap<(Uuid, Scope), News> = HashMap::new();
-        let stored = self.find(stored, ids.into_iter().collect()).await?;
-        let stored: HashMap<(Uuid, Scope), &AnyRow> =
-            stored.iter().map(|row| Ok((key(row)?, row))).collect::<Result<_, JournalError>>()?;
-
-        for Accepted { event, delivery, .. } in events {
-            let (key, time) =
-                ((event.data.guest_id, event.data.scope.clone()), delivery.received_at);
-            let own = Guest::from_event(event.clone(), time);
-            let before = match (all.remove(&key), stored.get(&key)) {
-                (None, Some(row)) => {
-                    Some(News { guest: state(row)?, latest: time, keeps_place: true })
-                }
-                (earlier, _) => earlier,
-            };
-            all.insert(key, News::of(own, before));
-        }
-
-        let (settled, moved): (Vec<News>, Vec<News>) =
-            all.into_values().partition(|it| it.keeps_place);
-        self.upsert(&settled, "").await?;
-        self.upsert(
-            &moved,
-            ", hostname = excluded.hostname, first_seen_us = excluded.first_seen_us",
-        )
-        .await
+/// `stored` has the rows of the guests that are known already.
+fn fold(events: &[&Accepted], stored: &[AnyRow]) -> Result<Vec<News>, JournalError> {
+    let stored: Vec<_> =
+        stored.iter().map(|row| key(row).map(|it| (it, row))).collect::<Result<_, _>>()?;
+    let stored: HashMap<(Uuid, &Scope), &AnyRow> =
+        stored.iter().map(|((id, scope), row)| ((*id, scope), *row)).collect();
+    let mut all: HashMap<(Uuid, &Scope), News> = HashMap::with_capacity(events.len());
+    for Accepted { event, delivery, .. } in events {
+        let (key, time) = ((event.data.guest_id, &event.data.scope), delivery.received_at);
+        let before = match (all.remove(&key), stored.get(&key)) {
+            (None, Some(row)) => Some(News { guest: state(row)?, latest: time, keeps_place: true }),
+            (earlier, _) => earlier,
+        };
+        all.insert(key, News::of(Guest::from_event(event.clone(), time), before));
     }
+    Ok(all.into_values().collect())
+}
 
-    async fn upsert(&mut self, all: &[News], also_set: &str) -> Result<(), JournalError> {
-        for piece in pieces(all) {
-            let mut upsert = sqlx::query(AssertSqlSafe(format!(
-                "INSERT INTO guests (site, namespace, cluster, guest_id, hostname, first_seen_us, \
-                 active_us, state) VALUES {} ON CONFLICT (guest_id, site, namespace, cluster) \
-                 DO UPDATE SET state = excluded.state, active_us = CASE WHEN guests.active_us > \
-                 excluded.active_us THEN guests.active_us ELSE excluded.active_us END{also_set}",
-                self.engine.placeholders(piece.len(), 8)
-            )));
-            for News { guest, latest, .. } in piece {
-                upsert = bind_scope(upsert, &guest.report.data.scope)
-                    .bind(guest.id().to_string())
-                    .bind(searchable(&guest.identity().hostname))
-                    .bind(guest.first_seen.as_microsecond())
-                    .bind(latest.as_microsecond())
-                    .bind(serde_json::to_string(guest)?);
-            }
-            upsert.execute(&mut *self.tx).await?;
-        }
-        Ok(())
+fn upserts(engine: Engine, all: Vec<News>) -> Result<Vec<Statement>, JournalError> {
+    let (settled, moved): (Vec<&News>, Vec<&News>) = all.iter().partition(|it| it.keeps_place);
+    let place = ", hostname = excluded.hostname, first_seen_us = excluded.first_seen_us";
+    let settled = pieces(&settled).map(|piece| upsert(engine, piece, ""));
+    settled.chain(pieces(&moved).map(|piece| upsert(engine, piece, place))).collect()
+}
+
+fn upsert(engine: Engine, all: &[&News], also_set: &str) -> Result<Statement, JournalError> {
+    let mut upsert = sqlx::query(AssertSqlSafe(format!(
+        "INSERT INTO guests (site, namespace, cluster, guest_id, hostname, first_seen_us, \
+         active_us, state) VALUES {} ON CONFLICT (guest_id, site, namespace, cluster) \
+         DO UPDATE SET state = excluded.state, active_us = CASE WHEN guests.active_us > \
+         excluded.active_us THEN guests.active_us ELSE excluded.active_us END{also_set}",
+        engine.placeholders(all.len(), 8)
+    )));
+    for News { guest, latest, .. } in all {
+        upsert = bind_scope(upsert, &guest.report.data.scope)
+            .bind(guest.id().to_string())
+            .bind(searchable(&guest.identity().hostname))
+            .bind(guest.first_seen.as_microsecond())
+            .bind(latest.as_microsecond())
+            .bind(serde_json::to_string(guest)?);
     }
+    Ok(upsert)
 }
 
 impl News {

@@ -1,8 +1,16 @@
-//! Writes that survive a power cut.
+//! The publisher's own files: writes that survive a power cut, and bounded reads.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
+
+/// Far above any file that we write, so a longer one is damaged, and fails to parse once cut.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map(|_| bytes)
+}
 
 /// Held until dropped. `None` where the disk allows no lock, and so no writer to exclude.
 pub fn lock(directory: &Path) -> Option<File> {

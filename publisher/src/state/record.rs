@@ -1,7 +1,7 @@
 //! What the publisher remembers of this instance, across restarts and reboots.
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use bootbeacon_schemas::{Event, EventType, Reason, SignedEvent};
 use ring::digest::{SHA256, digest};
@@ -74,7 +74,7 @@ impl Record {
     }
 
     pub(super) fn load(directory: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(directory.join(FILE)).ok()?).ok()
+        serde_json::from_slice(&disk::read(&directory.join(FILE)).ok()?).ok()
     }
 
     pub(super) fn save(&self, directory: &Path) -> io::Result<()> {

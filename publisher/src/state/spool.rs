@@ -78,7 +78,7 @@ fn read(path: &Path) -> Option<SignedEvent> {
     if !path.to_string_lossy().ends_with(SUFFIX) || !path.is_file() {
         return None;
     }
-    let event = serde_json::from_slice(&fs::read(path).ok()?).ok();
+    let event = serde_json::from_slice(&disk::read(path).ok()?).ok();
     let event = event.filter(|event| parse(event).is_some());
     if event.is_none() && fs::remove_file(path).is_ok() {
         warn!("deleted the torn spool file {}", path.display());

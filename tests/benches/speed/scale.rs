@@ -5,11 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use bootbeacon_sandbox::{Process, Scratch};
+use bootbeacon_sandbox::{Process, Scratch, wait};
+use bootbeacon_tests::port::{METRICS, Port};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection};
 
-use crate::fleet::{Fleet, HALF, NAMESPACES, cpu_time, until_idle};
+use crate::fleet::{Fleet, HALF, NAMESPACES, PER_NAMESPACE, cpu_time, until_idle};
 use crate::table::{self, Goal};
 use crate::{events, storm};
 
@@ -22,13 +23,7 @@ struct Cost {
 }
 
 pub async fn run(fleet: &mut Fleet) -> Result<()> {
-    // The twins get their reports too, so that every Machine has one.
-    events::publish(&fleet.site.jetstream().await?, &storm::verdicts(fleet, HALF..2 * HALF)?)
-        .await?;
-    let mut consumer = fleet.serve("settle.log", &[])?;
-    until_idle(&consumer).await?;
-    consumer.terminate().await?;
-
+    bring_to_rest(fleet).await?;
     let folders = [Scratch::new("whole")?, Scratch::new("tenth")?];
     let [whole, tenth] = folders.each_ref().map(Scratch::path);
     let namespace = &fleet.namespaces[1].name;
@@ -36,12 +31,10 @@ pub async fn run(fleet: &mut Fleet) -> Result<()> {
     add_history(&fleet.site.data_dir(), tenth, namespace, 1_000_000 / NAMESPACES as u64).await?;
 
     let earlier_writes = fleet.writes()?.len();
-    let large =
-        measure(fleet.serve("whole.log", &["--data-dir", &whole.to_string_lossy()])?).await?;
+    let large = measure(fleet, whole, &[], NAMESPACES).await?;
     fleet.site.run(&["replay", "-o", "json"]).await?;
     let writes = fleet.writes()?.len() - earlier_writes;
-    let flags = ["--data-dir", &tenth.to_string_lossy(), "--namespace", namespace];
-    let small = measure(fleet.serve("tenth.log", &flags)?).await?;
+    let small = measure(fleet, tenth, &["--namespace", namespace], 1).await?;
 
     let linear = Goal::AtMost(NAMESPACES as f64);
     table::figure("writes on restart, at rest and on replay", writes as f64, Goal::AtMost(0.0));
@@ -52,8 +45,32 @@ pub async fn run(fleet: &mut Fleet) -> Result<()> {
     Ok(())
 }
 
-async fn measure(mut consumer: Process) -> Result<Cost> {
-    until_idle(&consumer).await?;
+/// Gives the twins their reports too, and pauses the site. No health check runs here to act on a
+/// release, so each would otherwise be taken back after two minutes, which is a write.
+async fn bring_to_rest(fleet: &Fleet) -> Result<()> {
+    let verdicts = storm::verdicts(fleet, HALF..2 * HALF)?;
+    events::publish(&fleet.site.jetstream().await?, &verdicts).await?;
+    fleet.site.run(&["pause", "--all", "--for", "1d", "--reason", "benchmark"]).await?;
+    let mut consumer = fleet.serve("settle.log", &METRICS)?;
+    until_failures_are_held(&consumer, NAMESPACES).await?;
+    consumer.terminate().await.map(drop)
+}
+
+/// Idleness alone could be that of a consumer which has not begun to plan.
+async fn until_failures_are_held(consumer: &Process, namespaces: usize) -> Result<()> {
+    let port = Port::logged("metrics", || consumer.log()).await?;
+    let failures = (0..namespaces * PER_NAMESPACE).filter(|n| storm::fails(*n)).count();
+    let line = format!("held_machines{{reason=\"Paused\"}} {failures}\n");
+    let is_shown = async || Ok(port.get("/metrics").await?.body.contains(&line).then_some(()));
+    wait::until(&line, is_shown).await.with_context(|| consumer.log_tail())?;
+    until_idle(consumer).await
+}
+
+async fn measure(fleet: &Fleet, data: &Path, flags: &[&str], namespaces: usize) -> Result<Cost> {
+    let data = ["--data-dir", &data.to_string_lossy()];
+    let mut consumer =
+        fleet.serve(&format!("{namespaces}.log"), &[flags, &data, &METRICS].concat())?;
+    until_failures_are_held(&consumer, namespaces).await?;
     let started = cpu_time(&consumer)?;
     tokio::time::sleep(IDLE).await;
     let idle = cpu_time(&consumer)?.saturating_sub(started);
@@ -85,7 +102,15 @@ async fn add_history(from: &Path, to: &Path, namespaces: &str, events: u64) -> R
 
     let count = || sqlx::query_scalar("SELECT COUNT(*) FROM entries WHERE kind = 'event'");
     let present: u64 = count().fetch_one(&mut database).await?;
-    sqlx::raw_sql(AssertSqlSafe(copies(events.div_ceil(present)))).execute(&mut database).await?;
+    // Indexes are quicker made anew than kept up.
+    let indexes = "SELECT name, sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL";
+    let indexes: Vec<(String, String)> = sqlx::query_as(indexes).fetch_all(&mut database).await?;
+    let (drop, create): (String, String) = indexes
+        .iter()
+        .map(|(name, sql)| (format!("DROP INDEX {name};"), format!("{sql};")))
+        .unzip();
+    let script = format!("{drop} {}; {create}", copies(events.div_ceil(present)));
+    sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut database).await?;
     ensure!(count().fetch_one(&mut database).await? >= events, "too few events");
     Ok(database.close().await?)
 }

@@ -22,7 +22,7 @@ use crate::table::{self, Goal};
 /// The baseline does a namespace at each, and its best rate counts.
 const CONCURRENCIES: [usize; 5] = [4, 8, 16, 32, 64];
 
-fn fails(guest: usize) -> bool {
+pub fn fails(guest: usize) -> bool {
     guest % 10 == 9
 }
 

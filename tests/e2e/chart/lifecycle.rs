@@ -47,6 +47,8 @@ async fn the_default_chart_from_install_through_upgrade_to_uninstall() -> Result
     let before = node.get("v1", "Secret", KEYS).await?["data"].take();
     node.install(&settings).await?;
     assert_eq!(node.get("v1", "Secret", KEYS).await?["data"], before);
+    let refusal = user.run("keys rotate --site mistyped").await.unwrap_err();
+    assert!(refusal.to_string().contains("no consumer here has site mistyped"), "{refusal}");
     user.run("keys rotate").await?;
     assert!(user.run("keys list").await?.contains("accepted"));
     settings["guests"]["address"] = json!("::1");

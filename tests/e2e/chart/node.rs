@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use bootbeacon_sandbox::capi::{ApiVersion, Namespace};
 use bootbeacon_sandbox::{ApiServer, Port, Process, Scratch, Tool, wait};
 use bootbeacon_tests::enrolment::{api, list};
+use bootbeacon_tests::port;
 use bootbeacon_tests::{binaries, chart};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1 as core;
@@ -20,7 +21,6 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::kubelet::Kubelet;
-use crate::web;
 
 pub struct Node<'a> {
     server: &'a ApiServer,
@@ -195,7 +195,7 @@ impl<'a> Node<'a> {
         self.kubelet.forward(&name, 8470, &page);
         self.set_status(&name, json!({"phase": "Running"})).await?;
 
-        let address = web::Port(probes.to_string());
+        let address = port::Port(probes.to_string());
         for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
             let Some(path) = container[probe]["httpGet"]["path"].as_str() else { continue };
             let passes = async || {

@@ -1,8 +1,9 @@
 //! Microsoft Entra ID tokens, for a VM's managed identity or a pod's workload identity.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fs, io};
 
 use bootbeacon_schemas::Secret;
 use bootbeacon_schemas::bus::{ManagedIdentity, Tls, WorkloadIdentity};
@@ -142,7 +143,7 @@ impl Entra {
                 Ok(self.http.get(url).header("Metadata", "true"))
             }
             Identity::Workload { client_id, token_file } => {
-                let assertion = fs::read_to_string(token_file)
+                let assertion = read_small(token_file)
                     .map_err(|error| format!("cannot read {}: {error}", token_file.display()))?;
                 Ok(self.http.post(url).form(&[
                     ("grant_type", "client_credentials"),
@@ -164,11 +165,20 @@ fn join(base: &str, path: &str) -> Option<Url> {
     matches!(url.scheme(), "http" | "https").then_some(url)
 }
 
+fn read_small(path: &Path) -> io::Result<String> {
+    const MAX_BYTES: u64 = 1 << 20;
+    let mut text = String::new();
+    if File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)? as u64 > MAX_BYTES {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is over 1 MiB"));
+    }
+    Ok(text)
+}
+
 /// The file can hold a client secret, so no error quotes it.
 fn user_assigned_id(cloud_config: &Path) -> Result<Option<String>, String> {
     let path = cloud_config.display();
-    let config: Value = match fs::read(cloud_config) {
-        Ok(bytes) => serde_json::from_slice(&bytes).map_err(|_| format!("{path} is not JSON"))?,
+    let config: Value = match read_small(cloud_config) {
+        Ok(text) => serde_json::from_str(&text).map_err(|_| format!("{path} is not JSON"))?,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(error) => return Err(format!("cannot read {path}: {error}")),
     };
@@ -189,6 +199,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    #[cfg(unix)]
+    fn a_cloud_configuration_with_no_end_is_refused() {
+        let error = user_assigned_id(Path::new("/dev/zero")).unwrap_err();
+        assert_eq!(error, "cannot read /dev/zero: it is over 1 MiB");
+    }
 
     #[test]
     fn a_lifetime_is_never_overestimated() {

@@ -5,7 +5,7 @@
   verbs: [create, update]
 - apiGroups: [events.k8s.io]
   resources: [events]
-  verbs: [create, patch]
+  verbs: [create]
 {{- if .Values.allowFailureFields }}
 - apiGroups: [infrastructure.cluster.x-k8s.io]
   resources: {{ toJson .Values.infrastructureResources }}
