@@ -4,13 +4,14 @@ use bootbeacon_bus::Received;
 use bootbeacon_journal::{Entry, Filter, Record};
 use bootbeacon_schemas::{Keyring, Site};
 
+use crate::ingest::verify::Judge;
 use crate::keys::Keys;
 use crate::query::history::HistoryLine;
 use crate::replay::{Tally, export};
 use crate::vsphere::soap;
 
 pub fn judge(site: Site, keyring: Keyring, message: &Received) -> Record {
-    crate::ingest::verify::judge(&Keys::fixed(site, keyring), message.clone())
+    Judge::new(&Keys::fixed(site, keyring)).judge(message.clone())
 }
 
 /// As `history -o jsonl` writes it.
@@ -21,7 +22,7 @@ pub fn export(record: Record) -> serde_json::Result<Vec<u8>> {
 /// As `replay` reads it.
 pub fn import(site: Site, keyring: Keyring, line: &[u8]) -> Option<Record> {
     let (keys, item) = (Keys::fixed(site, keyring), export::parse(line).ok()?);
-    Some(item.judge(&keys).count(&Filter::default(), &mut Tally::default())?.record)
+    Some(item.judge(&mut Judge::new(&keys), &Filter::default(), &mut Tally::default())?.record)
 }
 
 /// Whether any reader takes it.

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::signature::{KeyError, Signature, SignatureError};
+use crate::signature::{KeyError, Signature, SignatureError, Verifier};
 use crate::{ClusterKey, RootKey, Scope};
 
 const FORMAT: u32 = 1;
@@ -142,18 +142,20 @@ impl Keyring {
         body: &[u8],
         received_at: Timestamp,
     ) -> Result<(), SignatureError> {
+        self.verifier(scope, header)?.verify(header, body, received_at)
+    }
+
+    /// For the cluster's events under the key that `header` names.
+    pub fn verifier(&self, scope: &Scope, header: &str) -> Result<Verifier, SignatureError> {
         let signature = Signature::parse(header)?;
         let entry = self.entry_for(&signature)?;
         let revocations = self.revocations_of(scope);
         if signature.generation > revocations.len() {
             return Err(signature.unknown_key());
         }
-        signature.check(&entry.key.cluster_key_of_generation(scope, signature.generation), body)?;
         let revoked_at = revocations.get(signature.generation).copied();
-        match entry.retired_at.into_iter().chain(revoked_at).min() {
-            Some(ended) if ended <= received_at => Err(SignatureError::Ended(ended)),
-            _ => Ok(()),
-        }
+        let key = entry.key.cluster_key_of_generation(scope, signature.generation);
+        Ok(Verifier::new(key, entry.retired_at.into_iter().chain(revoked_at).min()))
     }
 
     /// Under a key that no guest has, so that a guest cannot write the consumer's history.

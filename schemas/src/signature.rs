@@ -172,6 +172,39 @@ impl<'a> Signature<'a> {
     }
 }
 
+/// One key of one cluster, derived once for many events.
+#[derive(Debug)]
+pub struct Verifier {
+    /// What a header under this key starts with.
+    prefix: String,
+    key: hmac::Key,
+    ended_at: Option<Timestamp>,
+}
+
+impl Verifier {
+    pub(crate) fn new(key: ClusterKey, ended_at: Option<Timestamp>) -> Self {
+        Self { prefix: format!("v1:{}:", key.id), key: key.hmac(), ended_at }
+    }
+
+    pub fn is_named_by(&self, header: &str) -> bool {
+        header.starts_with(&self.prefix)
+    }
+
+    pub fn verify(
+        &self,
+        header: &str,
+        body: &[u8],
+        received_at: Timestamp,
+    ) -> Result<(), SignatureError> {
+        let Signature { tag, .. } = Signature::parse(header)?;
+        hmac::verify(&self.key, body, &tag).map_err(|_| SignatureError::Mismatch)?;
+        match self.ended_at {
+            Some(ended) if ended <= received_at => Err(SignatureError::Ended(ended)),
+            _ => Ok(()),
+        }
+    }
+}
+
 impl FromStr for RootKey {
     type Err = KeyError;
 

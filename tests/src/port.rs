@@ -30,7 +30,7 @@ impl Port {
         let lead = format!("serving {what} at http://");
         wait::until(&lead, async || {
             let log = log();
-            let line = log.rsplit_once(&lead).and_then(|(_, rest)| rest.split_once('\n'));
+            let line = log.rsplit_once(&lead).and_then(|(_, rest)| rest.split_once(['\n', '"']));
             Ok(line.map(|(address, _)| Self(address.to_owned())))
         })
         .await

@@ -19,7 +19,7 @@ use super::bus_args::BusArgs;
 use super::time_args::{PeriodArgs, parse_time};
 use crate::keys::Keys;
 use crate::query::question::Extent;
-use crate::replay::{Source, Tally};
+use crate::replay::{Source, Tally, judge_page};
 
 /// They are verified side by side, and taken in order.
 const PAGES_AT_ONCE: usize = 3;
@@ -132,16 +132,17 @@ impl Replay<'_> {
             // What was read before an error is still shown.
             while judging.len() < PAGES_AT_ONCE && matches!(last_read, Ok(true)) {
                 last_read = source.next_page().await.map(|page| {
-                    let (keys, has_more) = (self.keys.clone(), !page.is_empty());
-                    let judge = move || Vec::from_iter(page.into_iter().map(|it| it.judge(&keys)));
+                    let (keys, filter) = (self.keys.clone(), self.filter.clone());
+                    let (keeps_entries, has_more) = (self.sink.needs_entries(), !page.is_empty());
+                    let judge = move || judge_page(page, &keys, &filter, keeps_entries);
                     judging.push_back(tokio::task::spawn_blocking(judge));
                     has_more
                 });
             }
             let Some(page) = judging.pop_front() else { return last_read.map(drop) };
-            let counted =
-                page.await?.into_iter().filter_map(|it| it.count(self.filter, &mut self.tally));
-            self.sink.take(counted.collect(), &bar).await?;
+            let (entries, tally) = page.await?;
+            self.tally.add(tally);
+            self.sink.take(entries, &bar).await?;
             let (done, all) = source.progress();
             bar.set_length(all);
             bar.set_position(done);

@@ -2,6 +2,8 @@
 //! site's ledger, then each cluster's, journal what was decided, and only then patch Machines.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use bootbeacon_journal::{Journal, JournalError, Record};
@@ -10,8 +12,8 @@ use bootbeacon_planner::outlook::Outlook;
 use bootbeacon_planner::world::Machine;
 use bootbeacon_planner::{ClusterPlan, MachinePlan, Plan};
 use bootbeacon_schemas::record::Action;
-use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::api::ApiResource;
 use tracing::{debug, info, warn};
@@ -87,8 +89,11 @@ pub async fn apply(
         }
     }
     record(journal, first).await?;
-    let writing = write_machines(watches, &booked, &mut applied);
-    tokio::join!(writing, record(journal, meanwhile)).1?;
+    // The pass cannot end before the journal is done, so the slice does not either.
+    let (began, is_journalled) = (Instant::now(), AtomicBool::new(false));
+    let has_time = || began.elapsed() < SLICE || !is_journalled.load(Relaxed);
+    let journalling = record(journal, meanwhile).inspect(|_| is_journalled.store(true, Relaxed));
+    tokio::join!(write_machines(watches, &booked, has_time, &mut applied), journalling).1?;
     write_policies(watches, plan, &mut applied).await;
     Ok(applied)
 }
@@ -96,6 +101,7 @@ pub async fn apply(
 async fn write_machines(
     watches: &mut Watches,
     clusters: &[(&ClusterPlan, bool)],
+    has_time: impl Fn() -> bool,
     applied: &mut Applied,
 ) {
     let mut queue: Vec<(ClusterKey, MachinePlan)> = Vec::new();
@@ -112,7 +118,7 @@ async fn write_machines(
     }
     queue.sort_by_key(|(_, machine)| urgency(machine));
 
-    let (writer, began) = (MachineWriter { watches }, Instant::now());
+    let writer = MachineWriter { watches };
     let mut later = queue.into_iter();
     let write = async |(key, machine): (ClusterKey, MachinePlan)| {
         let outcome = writer.write(&key, &machine).await;
@@ -120,7 +126,7 @@ async fn write_machines(
     };
     let (mut under_way, mut outcomes) = (FuturesUnordered::new(), Vec::new());
     loop {
-        let room = if began.elapsed() < SLICE { CONCURRENT_WRITES - under_way.len() } else { 0 };
+        let room = if has_time() { CONCURRENT_WRITES - under_way.len() } else { 0 };
         under_way.extend(later.by_ref().take(room).map(write));
         let Some(outcome) = under_way.next().await else { break };
         outcomes.push(outcome);

@@ -17,8 +17,8 @@ use bootbeacon_bus::Retry;
 use bootbeacon_diagnosis::Rules;
 use bootbeacon_journal::{Journal, JournalError, Position};
 use bootbeacon_planner::budget::Budget;
-use bootbeacon_planner::world::BusHealth;
-use bootbeacon_planner::{World, plan};
+use bootbeacon_planner::world::{BusHealth, Cluster};
+use bootbeacon_planner::{Plan, World, plan};
 use bootbeacon_schemas::Scope;
 use jiff::Timestamp;
 use kube::Client;
@@ -38,6 +38,9 @@ use crate::vsphere::Lookout;
 /// A restart waits this long for the bus's backlog, so that it does not write "lagging" and take it
 /// back a moment later.
 const CATCH_UP_WAIT: Duration = Duration::from_secs(10);
+/// Clusters are planned together, to share the site's tokens and to put failures first. In a pass
+/// larger than this, as after a restart, those at rest are dealt with singly and not kept in memory.
+const MACHINES_AT_ONCE: usize = 2000;
 
 pub struct Settings {
     pub client: Client,
@@ -235,36 +238,61 @@ impl<'a> Controller<'a> {
         if due.is_empty() {
             return Ok(());
         }
-        let mut clusters = Vec::with_capacity(due.len());
+        let machines: usize = due.iter().map(|key| self.watches.cache.machine_count(key)).sum();
+        let mut together = Vec::new();
         for key in due {
-            let Some(site) = self.site_of(key) else { continue };
-            let mut cluster = snapshot::of_objects(&self.watches.cache, site, key);
-            snapshot::add_journal(&mut cluster, self.journal, &self.settings.rules).await?;
-            if bus != BusHealth::Current {
-                snapshot::set_vanished_aside(&mut cluster);
+            let Some(cluster) = self.snapshot(key, bus).await? else {
+                self.agenda.succeeded(key);
+                continue;
+            };
+            let mut alone = self.world(bus, vec![cluster]);
+            let own_plan = (machines > MACHINES_AT_ONCE).then(|| plan(&alone));
+            match own_plan.filter(Plan::is_at_rest) {
+                Some(own_plan) => self.carry_out(&alone, &own_plan).await?,
+                None => together.append(&mut alone.clusters),
             }
-            lookout::add_hints(self.lookout, &mut cluster);
-            clusters.push(cluster);
         }
-        let site = self.watches.cache.site().clone();
-        let world = World { now: Timestamp::now(), bus, site, clusters };
-        let plan = plan(&world);
+        let world = self.world(bus, together);
+        self.carry_out(&world, &plan(&world)).await
+    }
+
+    /// `None` for a cluster that another consumer looks after.
+    async fn snapshot(
+        &self,
+        key: &ClusterKey,
+        bus: BusHealth,
+    ) -> Result<Option<Cluster>, JournalError> {
+        let Some(site) = self.site_of(key) else { return Ok(None) };
+        let mut cluster = snapshot::of_objects(&self.watches.cache, site, key);
+        snapshot::add_journal(&mut cluster, self.journal, &self.settings.rules).await?;
+        if bus != BusHealth::Current {
+            snapshot::set_vanished_aside(&mut cluster);
+        }
+        lookout::add_hints(self.lookout, &mut cluster);
+        Ok(Some(cluster))
+    }
+
+    fn world(&self, bus: BusHealth, clusters: Vec<Cluster>) -> World {
+        World { now: Timestamp::now(), bus, site: self.watches.cache.site().clone(), clusters }
+    }
+
+    async fn carry_out(&mut self, world: &World, plan: &Plan) -> Result<(), JournalError> {
         for (cluster, planned) in world.clusters.iter().zip(&plan.clusters) {
             self.agenda.planned(planned);
             lookout::ask_for_undecided(self.lookout, cluster, planned);
         }
 
-        let applied = apply(&mut self.watches, Some(self.journal), &plan).await?;
+        let applied = apply(&mut self.watches, Some(self.journal), plan).await?;
         self.board.send_modify(|board| {
             if let Some(board) = board {
-                board.post(&world, &plan);
+                board.post(world, plan);
             }
         });
-        for key in due {
-            if applied.failed.contains(key) {
-                self.agenda.failed(key.clone(), Timestamp::now());
+        for key in world.clusters.iter().map(|cluster| ClusterKey::from(&cluster.scope)) {
+            if applied.failed.contains(&key) {
+                self.agenda.failed(key, Timestamp::now());
             } else {
-                self.agenda.succeeded(key);
+                self.agenda.succeeded(&key);
             }
         }
         self.agenda.add(applied.unfinished);

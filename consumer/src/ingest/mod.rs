@@ -15,6 +15,7 @@ use bootbeacon_schemas::Keyring;
 use tokio::sync::watch;
 
 use self::log::Log;
+use self::verify::Judge;
 use crate::keys::Keys;
 use crate::metrics::Metrics;
 
@@ -76,7 +77,10 @@ impl Intake {
     /// On another thread, so that a commit can go on meanwhile.
     async fn judge(&self, messages: Vec<Received>) -> Judged {
         let (keys, reloads) = (self.keys.clone(), self.keys.subscribe());
-        let judge = move || messages.into_iter().map(|it| verify::judge(&keys, it)).collect();
+        let judge = move || {
+            let mut judge = Judge::new(&keys);
+            messages.into_iter().map(|message| judge.judge(message)).collect()
+        };
         match tokio::task::spawn_blocking(judge).await.map_err(|error| error.try_into_panic()) {
             Ok(records) => Judged { records: Arc::new(records), keys: reloads },
             Err(Ok(panic)) => std::panic::resume_unwind(panic),

@@ -1,11 +1,13 @@
 //! Decides whether a message is an event or a decision of the cluster that its subject names.
 
+use std::collections::HashMap;
+
 use bootbeacon_bus::Received;
 use bootbeacon_journal::{Accepted, Cause, Delivery, Record, Rejection, Stated};
 use bootbeacon_schemas::event::{MAX_EVENT_BYTES, SPEC_VERSION};
 use bootbeacon_schemas::record::Statement;
 use bootbeacon_schemas::scope::DECISIONS_PREFIX;
-use bootbeacon_schemas::signature::{SIGNATURE_HEADER, SignatureError};
+use bootbeacon_schemas::signature::{SIGNATURE_HEADER, SignatureError, Verifier};
 use bootbeacon_schemas::text::cut;
 use bootbeacon_schemas::{Event, Keyring, Scope};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -15,23 +17,54 @@ use crate::keys::Keys;
 /// Room for any true subject or signature. A sender controls their length.
 const MAX_HEADER_BYTES: usize = 1024;
 
-pub fn judge(keys: &Keys, message: Received) -> Record {
-    if message.subject.starts_with(DECISIONS_PREFIX) {
-        match verify_statement(keys, &message) {
-            Ok(statement) => {
-                let (delivery, body) = kept_of(message);
-                Record::Stated(Stated { statement, delivery, body })
+/// For one batch: it goes on using the keys that it has derived, whatever is reloaded meanwhile.
+pub struct Judge<'a> {
+    keys: &'a Keys,
+    /// By subject, for the key that its latest event named.
+    verifiers: HashMap<String, Verifier>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(keys: &'a Keys) -> Self {
+        Self { keys, verifiers: HashMap::new() }
+    }
+
+    pub fn judge(&mut self, message: Received) -> Record {
+        if message.subject.starts_with(DECISIONS_PREFIX) {
+            match verify_statement(self.keys, &message) {
+                Ok(statement) => {
+                    let (delivery, body) = kept_of(message);
+                    Record::Stated(Stated { statement, delivery, body })
+                }
+                Err(refusal) => reject(message, refusal),
             }
-            Err(refusal) => reject(message, refusal),
-        }
-    } else {
-        match verify_event(keys, &message) {
-            Ok(event) => {
-                let (delivery, body) = kept_of(message);
-                Record::Event(Accepted { event, delivery, body })
+        } else {
+            match self.verify_event(&message) {
+                Ok(event) => {
+                    let (delivery, body) = kept_of(message);
+                    Record::Event(Accepted { event, delivery, body })
+                }
+                Err(refusal) => reject(message, refusal),
             }
-            Err(refusal) => reject(message, refusal),
         }
+    }
+
+    fn verify_event(&mut self, message: &Received) -> Result<Event, Refusal> {
+        let Received { subject, body, received_at, .. } = message;
+        let check = |keyring: &Keyring, scope: &Scope, signature: &str| {
+            if let Some(known) = self.verifiers.get(subject).filter(|it| it.is_named_by(signature))
+            {
+                return known.verify(signature, body, *received_at);
+            }
+            let new = self.verifiers.entry(subject.clone());
+            let new = new.insert_entry(keyring.verifier(scope, signature)?);
+            new.get().verify(signature, body, *received_at)
+        };
+        let (event, scope): (Event, _) = open(self.keys, message, "an event", check)?;
+        if event.specversion != SPEC_VERSION {
+            return Err((Cause::NotAnEvent, format!("its specversion is not {SPEC_VERSION}")));
+        }
+        same_cluster(&event.data.scope, &scope).map(|()| event)
     }
 }
 
@@ -55,17 +88,6 @@ fn short(text: String) -> String {
 
 type Refusal = (Cause, String);
 
-fn verify_event(keys: &Keys, message: &Received) -> Result<Event, Refusal> {
-    let (event, scope): (Event, _) =
-        open(keys, message, "an event", |keyring, scope, signature| {
-            keyring.verify(scope, signature, &message.body, message.received_at)
-        })?;
-    if event.specversion != SPEC_VERSION {
-        return Err((Cause::NotAnEvent, format!("its specversion is not {SPEC_VERSION}")));
-    }
-    same_cluster(&event.data.scope, &scope).map(|()| event)
-}
-
 fn verify_statement(keys: &Keys, message: &Received) -> Result<Statement, Refusal> {
     let (statement, scope): (Statement, _) =
         open(keys, message, "a decision", |keyring, scope, signature| {
@@ -87,7 +109,11 @@ fn open<T: DeserializeOwned>(
             format!("it is too large: {} bytes, and the limit is {MAX_EVENT_BYTES}", body.len());
         return Err((Cause::Oversized, why));
     }
-    let parsed = serde_json::from_slice::<T>(body);
+    // One check of the whole is quicker than the parser's check of each string.
+    let parsed: serde_json::Result<T> = match str::from_utf8(body) {
+        Ok(text) => serde_json::from_str(text),
+        Err(_) => serde_json::from_slice(body),
+    };
     if parsed.is_err() {
         serde_json::from_slice::<IgnoredAny>(body)
             .map_err(|error| (Cause::NotJson, format!("it is not JSON: {error}")))?;
@@ -155,11 +181,25 @@ mod tests {
         }
     }
 
-    fn cause(message: &Received) -> Option<Cause> {
-        match judge(&Keys::fixed("site".parse().unwrap(), key()), message.clone()) {
+    fn cause(judge: &mut Judge, message: Received) -> Option<Cause> {
+        match judge.judge(message) {
             Record::Rejected(rejection) => Some(rejection.cause),
             _ => None,
         }
+    }
+
+    #[test]
+    fn a_key_in_use_vouches_for_no_other_in_the_same_batch() {
+        let (old, mut new) = (key(), key());
+        new.revoke("ns", "a", Timestamp::UNIX_EPOCH);
+        let keys = Keys::fixed("site".parse().unwrap(), new.clone());
+        let mut judge = Judge::new(&keys);
+        let [revoked, good] = [&old, &new].map(|keyring| signed_by(keyring, "a", body("a")));
+        let of_b = Received { subject: scope("b").subject(), ..signed_by(&old, "a", body("b")) };
+        let causes =
+            [&good, &revoked, &of_b, &revoked, &good].map(|it| cause(&mut judge, it.clone()));
+        let ended = Some(Cause::RevokedKey);
+        assert_eq!(causes, [None, ended, Some(Cause::BadSignature), ended, None]);
     }
 
     #[test]
@@ -179,8 +219,10 @@ mod tests {
             (signed_by(&key(), "a", b"{}".to_vec()), Some(Cause::NotAnEvent)),
             (signed_by(&key(), "a", body("b")), Some(Cause::SubjectMismatch)),
         ];
-        for (i, (message, expected)) in cases.iter().enumerate() {
-            assert_eq!(cause(message), *expected, "case {i}");
+        let keys = Keys::fixed("site".parse().unwrap(), key());
+        let mut judge = Judge::new(&keys);
+        for (i, (message, expected)) in cases.into_iter().enumerate() {
+            assert_eq!(cause(&mut judge, message), expected, "case {i}");
         }
     }
 }

@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::source::Source;
-use crate::ingest::verify::judge;
+use crate::ingest::verify::Judge;
 use crate::keys::Keys;
 
 /// A message, and what its source says of it.
@@ -59,25 +59,35 @@ impl fmt::Display for Tally {
     }
 }
 
-/// An item as today's keys find it.
-pub struct Judged {
-    entry: Entry,
-    was: Was,
-}
-
-impl Item {
-    /// Nearly all of a replay's work, and independent of every other item.
-    pub fn judge(self, keys: &Keys) -> Judged {
-        let Self { position, message, was } = self;
-        Judged { entry: Entry { position, record: judge(keys, message) }, was }
+impl Tally {
+    pub fn add(&mut self, later: Self) {
+        self.events += later.events;
+        self.decisions += later.decisions;
+        self.lives += later.lives;
+        self.rejected += later.rejected;
+        self.unverified += later.unverified;
+        self.first_unverified = self.first_unverified.take().or(later.first_unverified);
     }
 }
 
-impl Judged {
-    /// `None` if the filter leaves it out.
-    pub fn count(self, filter: &Filter, tally: &mut Tally) -> Option<Entry> {
-        let Self { mut entry, was } = self;
-        let position = entry.position;
+/// Nearly all of a replay's work, and independent of every other page. Without `keeps_entries` it
+/// only counts.
+pub fn judge_page(
+    page: Vec<Item>,
+    keys: &Keys,
+    filter: &Filter,
+    keeps_entries: bool,
+) -> (Vec<Entry>, Tally) {
+    let (mut judge, mut tally) = (Judge::new(keys), Tally::default());
+    let entries = page.into_iter().filter_map(|item| item.judge(&mut judge, filter, &mut tally));
+    (entries.filter(|_| keeps_entries).collect(), tally)
+}
+
+impl Item {
+    /// As today's keys find it. `None` if the filter leaves it out.
+    pub fn judge(self, judge: &mut Judge, filter: &Filter, tally: &mut Tally) -> Option<Entry> {
+        let Self { position, message, was } = self;
+        let mut entry = Entry { position, record: judge.judge(message) };
         if let Was::Exported(line) = &was
             && let Some(field) = export::altered_field(line, &entry)
         {

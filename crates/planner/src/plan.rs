@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::ledger::{ClusterLedger, SiteLedger};
 use crate::outcome::{self, MachinePlan};
-use crate::outlook::Wait;
+use crate::outlook::{Outlook, Wait};
 use crate::policy::Mode;
 use crate::records;
 use crate::release::{self, Rulings};
@@ -23,6 +23,22 @@ pub struct Plan {
     /// When it changed.
     pub site_ledger: Option<SiteLedger>,
     pub clusters: Vec<ClusterPlan>,
+}
+
+impl Plan {
+    /// It writes no ledger and no Machine, and has no use for a token. Its clusters would then get
+    /// the same plan beside any others.
+    pub fn is_at_rest(&self) -> bool {
+        let is_at_rest = |cluster: &ClusterPlan| {
+            let is_quiet = |machine: &MachinePlan| {
+                !machine.has_writes() && !matches!(machine.outlook, Outlook::WouldRelease(_))
+            };
+            cluster.ledger.is_none()
+                && !cluster.waits_for_site()
+                && cluster.machines.iter().all(is_quiet)
+        };
+        self.site_ledger.is_none() && self.clusters.iter().all(is_at_rest)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -7,9 +7,12 @@ use anyhow::{Context, Result, ensure};
 use async_nats::jetstream::consumer::{AckPolicy, pull};
 use async_nats::jetstream::stream::Stream;
 use bootbeacon_bus::BATCH_MESSAGES;
+use bootbeacon_journal::Journal;
+use bootbeacon_schemas::Event;
 use bootbeacon_schemas::signature::SignedEvent;
 use bootbeacon_tests::Site;
 use futures::StreamExt;
+use jiff::Timestamp;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, QueryBuilder, SqliteConnection};
 
@@ -19,19 +22,22 @@ use crate::table::{self, Goal, median};
 const ROUNDS: usize = 3;
 
 pub async fn run() -> Result<()> {
-    let [mut ours, mut pulls, mut inserts] = [const { Vec::new() }; 3];
+    let [mut ours, mut pulls, mut inserts, mut indexed] = [const { Vec::new() }; 4];
     for _ in 0..ROUNDS {
         let (mut site, events) = events::site_with_backlog().await?;
         let stream = events::stream(&site).await?;
         let rate = |took: Duration| BACKLOG as f64 / took.as_secs_f64();
         pulls.push(rate(pull_and_acknowledge(&stream).await?));
         inserts.push(rate(insert(&site.path("bare.db"), &events).await?));
+        indexed.push(rate(insert_indexed(&site.path("indexed.db"), &events).await?));
         ours.push(rate(serve(&mut site, &stream).await?));
     }
-    let [ours, pulls, inserts] = [ours, pulls, inserts].map(|rates| median(&rates));
+    let [ours, pulls, inserts, indexed] =
+        [ours, pulls, inserts, indexed].map(|rates| median(&rates));
     table::ratio("ingest, events/s", ours, pulls.min(inserts), Goal::AtLeast(0.7));
     table::detail("bare pull and acknowledge", None, Some(pulls));
     table::detail("bare durable inserts", None, Some(inserts));
+    table::detail("bare durable inserts, with the journal's indexes", None, Some(indexed));
     Ok(())
 }
 
@@ -87,6 +93,40 @@ async fn insert(path: &Path, events: &[SignedEvent]) -> Result<Duration> {
     }
     let took = start.elapsed();
     database.0.close().await?;
+    Ok(took)
+}
+
+/// What SQLite alone needs for the journal's table of entries: no broker, no verifying, and no table
+/// of guests. Ingest cannot be quicker.
+async fn insert_indexed(path: &Path, events: &[SignedEvent]) -> Result<Duration> {
+    Journal::open_or_create(path).await?.close().await;
+    let options = (SqliteConnectOptions::new().filename(path))
+        .synchronous(SqliteSynchronous::Full)
+        // As the journal's writer has them.
+        .pragma("cache_size", "-32768")
+        .pragma("wal_autocheckpoint", "16384")
+        .pragma("temp_store", "MEMORY");
+    let mut database = options.connect().await?;
+    let rows = events.iter().map(|it| Ok((serde_json::from_str::<Event>(&it.body)?.data, it)));
+    let rows: Vec<_> = rows.collect::<Result<_>>()?;
+
+    let start = Instant::now();
+    for batch in rows.chunks(BATCH_MESSAGES) {
+        let mut insert = QueryBuilder::new(
+            "INSERT OR FAIL INTO entries (id, time_us, site, namespace, cluster, guest_id, name, \
+             body, kind, reason, detail) ",
+        );
+        insert.push_values(batch, |mut row, (data, event)| {
+            row.push_bind(event.id.to_string()).push_bind(Timestamp::now().as_microsecond());
+            row.push_bind(&data.scope.site).push_bind(&data.scope.namespace);
+            row.push_bind(&data.scope.cluster).push_bind(data.guest_id.to_string());
+            row.push_bind(&data.identity.hostname).push_bind(event.body.as_bytes());
+            row.push("'event', '', ''");
+        });
+        insert.build().execute(&mut database).await?;
+    }
+    let took = start.elapsed();
+    database.close().await?;
     Ok(took)
 }
 

@@ -46,12 +46,15 @@ pub async fn run(fleet: &mut Fleet) -> Result<()> {
     let changes = condition_changes(&consumer.log())?;
     let (end, _) = changes.last().context("no condition changed")?;
     let ours = HALF as f64 / end.duration_since(start).as_secs_f64();
-    let (mut best, mut bare_writes) = (0.0_f64, 0);
+    let (mut rates, mut bare_writes) = (Vec::new(), 0);
     for (namespace, concurrency) in CONCURRENCIES.into_iter().enumerate() {
         let (rate, writes) = repeat_on_twins(fleet, namespace, concurrency, start).await?;
-        (best, bare_writes) = (best.max(rate), bare_writes + writes);
+        rates.push(rate);
+        bare_writes += writes;
     }
+    let best = table::percentile(&rates, 1.0);
     table::ratio("a storm of 5,000, verdicts/s", ours, best, Goal::AtLeast(0.9));
+    table::detail("the median concurrency", None, Some(table::median(&rates)));
     let writes = fleet.writes()?;
     table::detail("writes", Some((writes.len() - earlier_writes) as f64), Some(bare_writes as f64));
 

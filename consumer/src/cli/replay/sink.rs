@@ -52,6 +52,10 @@ impl Sink {
         })
     }
 
+    pub fn needs_entries(&self) -> bool {
+        !matches!(self, Self::Count)
+    }
+
     pub async fn take(&mut self, entries: Vec<Entry>, bar: &ProgressBar) -> Result<()> {
         let records = |entries: Vec<Entry>| -> Vec<Record> {
             entries.into_iter().map(|entry| entry.record).collect()

@@ -253,6 +253,11 @@ impl Cache {
         self.namespaces.get(&key.namespace)?.machines.get(&key.name)?.get(name)
     }
 
+    pub fn machine_count(&self, key: &ClusterKey) -> usize {
+        let space = self.namespaces.get(&key.namespace);
+        space.and_then(|space| space.machines.get(&key.name)).map_or(0, BTreeMap::len)
+    }
+
     pub fn infrastructure(&self, namespace: &str, reference: &InfraRef) -> Option<&InfraObject> {
         let key = (Kind::from(reference), reference.name.clone());
         self.namespaces.get(namespace)?.infrastructure.get(&key)

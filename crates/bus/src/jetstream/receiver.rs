@@ -1,7 +1,7 @@
 //! A site's durable pull consumer.
 //!
-//! It asks for at most one batch beyond the one in hand, so that little is delivered to a process
-//! that cannot store it.
+//! It asks for at most one batch beyond those taken from it, so that little is delivered to a
+//! process that cannot store it.
 
 use async_nats::Subject;
 

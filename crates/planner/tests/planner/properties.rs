@@ -3,10 +3,10 @@
 use bootbeacon_planner::budget::Budget;
 use bootbeacon_planner::health_check::Limit;
 use bootbeacon_planner::outlook::{Outlook, Wait};
-use bootbeacon_planner::plan;
 use bootbeacon_planner::policy::Mode;
 use bootbeacon_planner::simulation::{Fault, MachineSet, touch};
 use bootbeacon_planner::world::{Annotation, Author, Machine};
+use bootbeacon_planner::{World, plan};
 use jiff::SignedDuration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -182,6 +182,27 @@ fn config() -> ProptestConfig {
 
 proptest! {
     #![proptest_config(config())]
+
+    /// The controller counts on it, to keep few clusters in memory at a time.
+    #[test]
+    fn a_cluster_at_rest_gets_the_same_plan_alone_and_changes_no_others(
+        seed: u64,
+        steps in prop::collection::vec(step(), 0..30),
+    ) {
+        let mut chaos = site(seed);
+        for step in steps {
+            take(&mut chaos, step);
+            let world = chaos.view();
+            let only = |index: usize| {
+                plan(&World { clusters: vec![world.clusters[index].clone()], ..world.clone() })
+            };
+            let (first, mut apart) = (only(0), only(1));
+            if first.is_at_rest() {
+                apart.clusters.splice(..0, first.clusters);
+                prop_assert_eq!(apart, plan(&world));
+            }
+        }
+    }
 
     /// `Chaos` checks the guarantees at every write.
     #[test]
