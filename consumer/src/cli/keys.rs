@@ -6,7 +6,7 @@ use clap::Subcommand;
 use jiff::Timestamp;
 use kube::Client;
 
-use super::args::KeysPlaceArgs;
+use super::args::{KeysPlaceArgs, SiteArg};
 use super::kube_args::{ConsumerArg, KubeArgs};
 use super::{UsageError, output};
 use crate::installation::{MountedFile, secret};
@@ -51,9 +51,8 @@ struct PlaceArgs {
     kube: KubeArgs,
     #[command(flatten)]
     consumer: ConsumerArg,
-    /// Which consumer's Secret, where the cluster has several
-    #[arg(long, env = "BOOTBEACON_SITE")]
-    site: Option<Site>,
+    #[command(flatten)]
+    site: SiteArg,
 }
 
 enum Place {
@@ -64,9 +63,11 @@ enum Place {
 impl PlaceArgs {
     async fn find(&self) -> Result<Place> {
         if let Some(path) = self.keys.path() {
+            // For its warning, should the folder be another site's.
+            self.site.of(self.keys.data_dir.as_ref())?;
             return Ok(Place::File(path));
         }
-        let site = self.site.as_ref().map(Site::as_str);
+        let site = self.site.site.as_ref().map(Site::as_str);
         let found = self.consumer.require(&self.kube, site, "--data-dir").await?;
         // A mistyped site must not rotate or revoke the keys of the only consumer there is.
         if let Some(site) = site.filter(|site| *site != found.site()) {

@@ -94,7 +94,6 @@ pub async fn apply(
     let has_time = || began.elapsed() < SLICE || !is_journalled.load(Relaxed);
     let journalling = record(journal, meanwhile).inspect(|_| is_journalled.store(true, Relaxed));
     tokio::join!(write_machines(watches, &booked, has_time, &mut applied), journalling).1?;
-    write_policies(watches, plan, &mut applied).await;
     Ok(applied)
 }
 
@@ -152,20 +151,23 @@ async fn write_machines(
     }
 }
 
-async fn write_policies(watches: &mut Watches, plan: &Plan, applied: &mut Applied) {
-    let mut seen = BTreeSet::new();
+/// Brings the status of these clusters' policies up to date, and returns the clusters to try again.
+pub async fn write_policies(
+    watches: &mut Watches,
+    clusters: &BTreeSet<ClusterKey>,
+) -> BTreeSet<ClusterKey> {
+    let (mut seen, mut applied) = (BTreeSet::new(), Applied::default());
     let resource = ApiResource::erase::<BootstrapPolicy>(&());
-    for scope in plan.clusters.iter().map(|c| &c.scope).filter(|s| seen.insert(&s.namespace)) {
-        let api = watches.management.api(&resource, Some(&scope.namespace));
-        for (name, status) in watches.cache.policy_statuses(&scope.namespace, Timestamp::now()) {
+    for key in clusters.iter().filter(|key| seen.insert(&key.namespace)) {
+        let api = watches.management.api(&resource, Some(&key.namespace));
+        for (name, status) in watches.cache.policy_statuses(&key.namespace, Timestamp::now()) {
             match write::merge_status(&api, &name, &status).await {
                 Ok(written) => watches.cache.update(&Kind::Policy, &written),
-                Err(error) => {
-                    applied.fail(scope.into(), &format!("BootstrapPolicy {name}"), &error)
-                }
+                Err(error) => applied.fail(key.clone(), &format!("BootstrapPolicy {name}"), &error),
             }
         }
     }
+    applied.failed
 }
 
 /// What is left of a release that the ledgers did not take. It is not held in its place: with no

@@ -27,7 +27,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
 use self::agenda::Agenda;
-use self::apply::apply;
+use self::apply::{apply, write_policies};
 use self::board::{Board, SharedBoard};
 use crate::k8s::cache::ClusterKey;
 use crate::k8s::watch::Watches;
@@ -239,21 +239,28 @@ impl<'a> Controller<'a> {
             return Ok(());
         }
         let machines: usize = due.iter().map(|key| self.watches.cache.machine_count(key)).sum();
-        let mut together = Vec::new();
+        let (mut together, mut own, mut failed) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         for key in due {
-            let Some(cluster) = self.snapshot(key, bus).await? else {
-                self.agenda.succeeded(key);
-                continue;
-            };
+            let Some(cluster) = self.snapshot(key, bus).await? else { continue };
+            own.insert(key.clone());
             let mut alone = self.world(bus, vec![cluster]);
             let own_plan = (machines > MACHINES_AT_ONCE).then(|| plan(&alone));
             match own_plan.filter(Plan::is_at_rest) {
-                Some(own_plan) => self.carry_out(&alone, &own_plan).await?,
+                Some(own_plan) => failed.extend(self.carry_out(&alone, &own_plan).await?),
                 None => together.append(&mut alone.clusters),
             }
         }
         let world = self.world(bus, together);
-        self.carry_out(&world, &plan(&world)).await
+        failed.extend(self.carry_out(&world, &plan(&world)).await?);
+        failed.extend(write_policies(&mut self.watches, &own).await);
+        for key in due {
+            if failed.contains(key) {
+                self.agenda.failed(key.clone(), Timestamp::now());
+            } else {
+                self.agenda.succeeded(key);
+            }
+        }
+        Ok(())
     }
 
     /// `None` for a cluster that another consumer looks after.
@@ -276,7 +283,12 @@ impl<'a> Controller<'a> {
         World { now: Timestamp::now(), bus, site: self.watches.cache.site().clone(), clusters }
     }
 
-    async fn carry_out(&mut self, world: &World, plan: &Plan) -> Result<(), JournalError> {
+    /// Returns the clusters for which a write failed.
+    async fn carry_out(
+        &mut self,
+        world: &World,
+        plan: &Plan,
+    ) -> Result<BTreeSet<ClusterKey>, JournalError> {
         for (cluster, planned) in world.clusters.iter().zip(&plan.clusters) {
             self.agenda.planned(planned);
             lookout::ask_for_undecided(self.lookout, cluster, planned);
@@ -288,15 +300,8 @@ impl<'a> Controller<'a> {
                 board.post(world, plan);
             }
         });
-        for key in world.clusters.iter().map(|cluster| ClusterKey::from(&cluster.scope)) {
-            if applied.failed.contains(&key) {
-                self.agenda.failed(key, Timestamp::now());
-            } else {
-                self.agenda.succeeded(&key);
-            }
-        }
         self.agenda.add(applied.unfinished);
         self.agenda.postpone(applied.postponed);
-        Ok(())
+        Ok(applied.failed)
     }
 }

@@ -7,9 +7,10 @@ use bootbeacon_bus::{
     Archive, Batch, BusConfig, BusError, Receiver, Retry, StreamSettings, Subscription,
 };
 use bootbeacon_planner::world::BusHealth;
+use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
 use super::catch_up::Accounts;
@@ -17,6 +18,8 @@ use super::{Intake, Judged};
 
 /// A backlog younger than this is ordinary load.
 const LAG_TOLERATED: SignedDuration = SignedDuration::from_secs(30);
+/// In any longer, a failover could undo a commit before it is marked, and so unnoticed.
+const COMMIT_TRUSTED_FOR: Duration = Duration::from_millis(250);
 /// How long a batch in hand gets to finish at shutdown. What is left is delivered again.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -64,6 +67,7 @@ struct InHand {
     judged: Judged,
     oldest: Option<Timestamp>,
     newest: Option<Timestamp>,
+    taken_at: Timestamp,
 }
 
 impl InHand {
@@ -71,12 +75,14 @@ impl InHand {
         let times = || batch.messages.iter().map(|message| message.received_at);
         let (oldest, newest) = (times().min(), times().max());
         let judged = intake.judge(std::mem::take(&mut batch.messages)).await;
-        Self { batch, judged, oldest, newest }
+        Self { batch, judged, oldest, newest, taken_at: Timestamp::now() }
     }
 
     fn health_after(&self, before: BusHealth, now: Timestamp) -> BusHealth {
         let is_old = self.newest.is_some_and(|newest| now.duration_since(newest) > LAG_TOLERATED);
-        if self.batch.more_waiting && (is_old || before != BusHealth::Current) {
+        // One that waited out an outage of the journal knows nothing of what has come since.
+        let is_stale = now.duration_since(self.taken_at) > LAG_TOLERATED;
+        if is_stale || self.batch.more_waiting && (is_old || before != BusHealth::Current) {
             BusHealth::Lagging
         } else {
             BusHealth::Current
@@ -144,8 +150,13 @@ impl Reader {
                 }
                 Ok(Some(InHand::judge(receiver.next_batch().await?, &intake).await))
             };
+            let commit = self.commit(&current).map(|()| Instant::now());
+            let (committed_at, next) = tokio::join!(commit, meanwhile);
             // After an error the receiver may be on a new stream, where this batch must not be marked.
-            let next = tokio::join!(self.commit(&current), meanwhile).1?;
+            let next = next?;
+            if committed_at.elapsed() > COMMIT_TRUSTED_FOR {
+                self.commit(&current).await;
+            }
 
             // A database can be restored under a consumer that runs on.
             if let Some(accounts) = self.reconcile(config, receiver, Accounts::has_gap).await? {
@@ -156,7 +167,11 @@ impl Reader {
             self.report(current.health_after(before, Timestamp::now()));
             match next {
                 Some(next) => committed = Some(std::mem::replace(&mut current, next).batch),
-                None => return Ok(receiver.acknowledge(current.batch).await?),
+                None => {
+                    // This may be the last batch before a shutdown.
+                    intake.log.flush().await;
+                    return Ok(receiver.acknowledge(current.batch).await?);
+                }
             }
         }
     }
@@ -181,7 +196,7 @@ impl Reader {
     }
 
     /// Returns only once the journal has it.
-    async fn commit(&mut self, InHand { batch, judged, oldest, newest }: &InHand) {
+    async fn commit(&mut self, InHand { batch, judged, oldest, newest, .. }: &InHand) {
         self.intake.metrics.set_reached(&self.subscription.site, *oldest);
         while let Err(error) = self.intake.commit(judged).await {
             self.report(BusHealth::Lagging);

@@ -29,6 +29,10 @@ impl Log {
             records.iter().zip(added).for_each(|(record, is_new)| writer.write(record, is_new));
         });
     }
+
+    pub async fn flush(&self) {
+        drop(self.0.lock().await);
+    }
 }
 
 impl Writer {

@@ -14,7 +14,7 @@ use crate::{BusError, Claim, ErrorKind, Point, Progress, Subscription};
 
 /// How soon a killed consumer's messages come back. Too short costs only a duplicate.
 const ACK_WAIT: Duration = Duration::from_secs(5);
-/// A replica in a backlog holds up to four batches. A third replica only has to wait its turn.
+/// A replica in a backlog holds three or four batches. Past this, the server lets a pull wait.
 const MAX_ACK_PENDING: usize = 8 * BATCH_MESSAGES;
 
 const NAME_PREFIX: &str = "bootbeacon-";
