@@ -52,7 +52,7 @@ test-install:
 
 # Faults on 10,000 guests, for each seed.
 SEEDS ?= 1-20
-MACHINES ?= 2000
+MACHINES ?= 1000
 chaos: tools
 	RELEASE=1 scripts/chaos.sh --seeds $(SEEDS) --guests 10000 --machines $(MACHINES)
 

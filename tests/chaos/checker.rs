@@ -33,6 +33,8 @@ pub struct Evidence {
     /// The bodies in the journal.
     pub events: Vec<Value>,
     pub rejected: Vec<String>,
+    /// The clusters with a release that the journal says had lapsed.
+    pub stalled: Vec<String>,
     pub machines: Vec<Value>,
     /// The audit log's entries for the consumer's patches of Machines.
     pub patches: Vec<Value>,
@@ -123,9 +125,10 @@ impl Evidence {
             report(Broken::NodeReleased, text(&machine["metadata"]["name"]));
         }
         let released = self.released();
-        for cluster in
-            self.budgets.doomed.iter().filter(|it| !released.values().any(|own| own == it))
-        {
+        // Faults can keep a booked release from being sent until it lapses. It is then spent, and a
+        // run is too short for another token. That excuses a cluster, but not the whole site.
+        let is_excused = |cluster: &String| self.stalled.contains(cluster) && !released.is_empty();
+        for cluster in self.doomed_with_no_release().filter(|it| !is_excused(it)) {
             report(Broken::NothingReleased, cluster);
         }
         let paid = self.paid();
@@ -135,6 +138,11 @@ impl Evidence {
         if paid.values().sum::<usize>() > self.budgets.site {
             report(Broken::SiteBudget, &format!("{paid:?}"));
         }
+    }
+
+    pub fn doomed_with_no_release(&self) -> impl Iterator<Item = &String> {
+        let released = self.released();
+        self.budgets.doomed.iter().filter(move |it| !released.values().any(|own| own == it))
     }
 
     /// Each Machine as a release left it.

@@ -24,6 +24,8 @@ pub async fn gather(rig: &Rig, fleet: &Fleet<'_>) -> Result<Evidence> {
         )
     };
     let (events, rejected) = (bodies("event").await?, bodies("rejected").await?);
+    let stalled = "SELECT DISTINCT cluster FROM entries WHERE reason = 'ReleaseStalled'";
+    let stalled = sqlx::query_scalar(stalled).fetch_all(&mut journal).await?;
     let machines = fleet.machines().list(&Default::default()).await?;
     let audit_log = rig.api_server.lock().await.audit_log()?;
     // A server that is killed can leave half a line.
@@ -40,6 +42,7 @@ pub async fn gather(rig: &Rig, fleet: &Fleet<'_>) -> Result<Evidence> {
         },
         events: events.iter().map(|body| serde_json::from_str(body)).collect::<Result<_, _>>()?,
         rejected,
+        stalled,
         machines: machines.iter().map(|machine| json!(machine)).collect(),
         patches: patches
             .filter(|it: &serde_json::Value| it["impersonatedUser"]["username"] == CONSUMER_USER)
@@ -56,6 +59,10 @@ impl Evidence {
         tally.add("releases", self.released().len());
         tally.add("paid releases in doomed clusters", self.paid().values().sum());
         tally.add("paid releases that their budgets allowed", self.budgets.site);
+        tally.add(
+            "doomed clusters whose releases all lapsed",
+            self.doomed_with_no_release().count(),
+        );
         let failed = self.deeds.values().filter(|deed| deed.reason != "BootstrapSucceeded");
         tally.add("failures reported", failed.count());
     }

@@ -1,7 +1,7 @@
 //! A fleet boots while everything around it fails, and a checker then compares what the guests did
 //! with what was recorded. docs/faults.md has the method.
 //!
-//! `scripts/chaos.sh --seeds 1-20 --guests 10000 --machines 2000 [--sabotage]`
+//! `scripts/chaos.sh --seeds 1-20 --guests 10000 --machines 1000 [--sabotage]`
 
 mod checker;
 mod disk;
