@@ -1,5 +1,6 @@
 //! The Machine or MachinePool that a key was made for. The webhook gives each its own key.
 
+use data_encoding::HEXLOWER as HEX;
 use ring::digest;
 
 /// Separates the root key's id from the holder's tag in a key id. It is not a hexadecimal digit.
@@ -21,7 +22,7 @@ impl KeyHolder<'_> {
             Self::Machine(name) => format!("Machine/{name}"),
             Self::MachinePool(name) => format!("MachinePool/{name}"),
         };
-        hex::encode(&digest::digest(&digest::SHA256, name.as_bytes()).as_ref()[..TAG_BYTES])
+        HEX.encode(&digest::digest(&digest::SHA256, name.as_bytes()).as_ref()[..TAG_BYTES])
     }
 }
 

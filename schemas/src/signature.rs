@@ -7,6 +7,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use data_encoding::HEXLOWER_PERMISSIVE as HEX;
 use jiff::Timestamp;
 use ring::rand::{SecureRandom, SystemRandom};
 use ring::{hkdf, hmac};
@@ -59,15 +60,15 @@ impl TryFrom<String> for KeyBytes {
     type Error = KeyError;
 
     fn try_from(digits: String) -> Result<Self, KeyError> {
-        let mut bytes = [0; KEY_BYTES];
-        hex::decode_to_slice(digits.trim(), &mut bytes).map_err(|_| KeyError::Malformed)?;
+        let bytes = HEX.decode(digits.trim().as_bytes()).ok().and_then(|it| it.try_into().ok());
+        let bytes = bytes.ok_or(KeyError::Malformed)?;
         Ok(Self(bytes))
     }
 }
 
 impl From<KeyBytes> for String {
     fn from(key: KeyBytes) -> Self {
-        hex::encode(key.0)
+        HEX.encode(&key.0)
     }
 }
 
@@ -145,7 +146,7 @@ impl RootKey {
 impl From<KeyBytes> for RootKey {
     fn from(bytes: KeyBytes) -> Self {
         let extracted = hkdf::Salt::new(hkdf::HKDF_SHA256, b"bootbeacon").extract(&bytes.0);
-        Self { id: hex::encode(&derive(&extracted, "key id").0[..KEY_ID_BYTES]), bytes, extracted }
+        Self { id: HEX.encode(&derive(&extracted, "key id").0[..KEY_ID_BYTES]), bytes, extracted }
     }
 }
 
@@ -174,7 +175,7 @@ impl<'a> Signature<'a> {
                 root_id: root_id.split(key_holder::SEPARATOR).next()?,
                 holder: key_holder::tag_in(header),
                 generation: generation.parse().ok()?,
-                tag: hex::decode(tag).ok()?,
+                tag: HEX.decode(tag.as_bytes()).ok()?,
             })
         };
         parse().ok_or(SignatureError::Malformed)
@@ -251,7 +252,7 @@ pub struct ClusterKey {
 impl ClusterKey {
     /// The value of [`SIGNATURE_HEADER`] for `body`.
     pub fn sign(&self, body: &[u8]) -> String {
-        format!("v1:{}:{}", self.id, hex::encode(hmac::sign(&self.hmac(), body)))
+        format!("v1:{}:{}", self.id, HEX.encode(hmac::sign(&self.hmac(), body).as_ref()))
     }
 
     pub fn seal(&self, event: &Event) -> Result<SignedEvent, SealError> {

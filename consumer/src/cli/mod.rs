@@ -164,14 +164,22 @@ fn definition() -> clap::Command {
     examples::add(Cli::command().bin_name(name), name)
 }
 
+/// The allocator keeps memory for each thread, so one for each of a large node's cores would add to
+/// the consumer's memory. Verification and SQLite have threads of their own.
+const WORKER_THREADS: usize = 2;
+
 /// Exits 0 on success, 1 on failure and 2 on a usage error.
 pub fn main() -> ExitCode {
     let cli =
         Cli::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit());
     cli.logging.install(matches!(cli.command, Command::Serve(_)));
     bootbeacon_bus::tls::install();
-    let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
-    match runtime.and_then(|runtime| runtime.block_on(cli.command.run())) {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.worker_threads(WORKER_THREADS).enable_all().build();
+    match runtime
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| runtime.block_on(cli.command.run()))
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

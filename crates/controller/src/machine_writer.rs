@@ -40,8 +40,9 @@ const NEWS_INTERVAL: Duration = Duration::from_secs(2);
 /// Even with no news, a cluster stops queueing for slots after this long, and is planned again.
 const MAX_QUEUEING: Duration = Duration::from_secs(20);
 /// How many Machines' writes all clusters together keep in memory. Past that, a cluster keeps only
-/// enough to fill the slots, and plans the rest again afterwards.
-const MAX_QUEUED: usize = 10_000;
+/// the first tenth of its writes, or [`MIN_QUEUED`], and plans the rest again afterwards.
+const MAX_QUEUED: usize = 3000;
+const MIN_QUEUED: usize = 8;
 /// A release must be sent within a minute of taking its token. To leave a margin, a plan that is
 /// older than this is made again.
 const MAX_RELEASE_AGE: SignedDuration = SignedDuration::from_secs(30);
@@ -79,7 +80,7 @@ struct Target {
 struct Outcome {
     failed: bool,
     /// The Event that repeats the Machine's failure on its pool.
-    pool_event: Option<(ObjectReference, KubeEvent)>,
+    pool_event: Option<Box<(ObjectReference, KubeEvent)>>,
 }
 
 impl MachineWriter {
@@ -96,35 +97,33 @@ impl MachineWriter {
         mut machines: Vec<MachineWrites>,
     ) -> Written {
         let (stop_at, count) = (Instant::now() + MAX_QUEUEING, machines.len());
-        machines.truncate(self.queue_space.available_permits().max(SLOTS));
+        machines.truncate(self.queue_space.available_permits().max(count / 10).max(MIN_QUEUED));
         machines.shrink_to_fit();
-        let _space = self.queue_space.try_acquire_many(machines.len() as u32);
+        let space = machines.len().min(self.queue_space.available_permits());
+        let _space = self.queue_space.try_acquire_many(space as u32);
         let (key, own) = (&ClusterKey::from(&snapshot.cluster().scope), &OwnRevisions::default());
         let turn = &EventTurn::default();
         let mut look_at = Instant::now() + NEWS_INTERVAL;
-        let outcomes: Vec<Outcome> =
-            stream::iter(machines)
-                .take_while(|_| {
-                    let now = Instant::now();
-                    if now >= look_at && !self.has_news(key, own) {
-                        look_at = now + NEWS_INTERVAL;
-                    }
-                    ready(now < look_at.min(stop_at))
-                })
-                .then(|it| async { (self.slots[it.urgency as usize].acquire().await, it) })
-                .take_until(sleep(requeue_at.map_or(Duration::MAX, time_until)))
-                .take_while(|(_, machine)| {
-                    let age = Timestamp::now().duration_since(snapshot.world.now);
-                    let is_late = machine.is_release && age > MAX_RELEASE_AGE;
-                    ready(!is_late && self.cache.read(|cache| snapshot.is_current(cache)))
-                })
-                .map(|(slot, machine)| async move {
-                    self.write(key, &machine, slot.ok(), own, turn).await
-                })
-                .buffer_unordered(SLOTS + EVENT_SLOTS)
-                .boxed()
-                .collect()
-                .await;
+        let outcomes: Vec<Outcome> = stream::iter(machines)
+            .take_while(|_| {
+                let now = Instant::now();
+                if now >= look_at && !self.has_news(key, own) {
+                    look_at = now + NEWS_INTERVAL;
+                }
+                ready(now < look_at.min(stop_at))
+            })
+            .then(|it| async { (self.slots[it.urgency as usize].acquire().await, it) })
+            .take_until(sleep(requeue_at.map_or(Duration::MAX, time_until)))
+            .take_while(|(_, machine)| {
+                let age = Timestamp::now().duration_since(snapshot.world.now);
+                let is_late = machine.is_release && age > MAX_RELEASE_AGE;
+                ready(!is_late && self.cache.read(|cache| snapshot.is_current(cache)))
+            })
+            .map(|(slot, machine)| self.write(key, machine, slot.ok(), own, turn))
+            .buffer_unordered(SLOTS + EVENT_SLOTS)
+            .boxed()
+            .collect()
+            .await;
         let failures = outcomes.iter().filter(|it| it.failed).count();
         let written = Written {
             failed: failures > 0,
@@ -135,9 +134,10 @@ impl MachineWriter {
         // A pool outlives its Machines, and is where users look first. Machines of one pool that
         // fail together for the same reason share an Event.
         let mut seen = BTreeSet::new();
-        let mut on_pools: Vec<_> = outcomes.into_iter().filter_map(|it| it.pool_event).collect();
+        let mut on_pools: Vec<_> =
+            outcomes.into_iter().filter_map(|it| Some(*it.pool_event?)).collect();
         on_pools.retain(|(pool, event)| seen.insert((pool.uid.clone(), event.reason.clone())));
-        events::publish_all(&self.cache.management, on_pools).await;
+        Box::pin(events::publish_all(&self.cache.management, on_pools)).await;
         written
     }
 
@@ -157,20 +157,22 @@ impl MachineWriter {
     async fn write(
         &self,
         key: &ClusterKey,
-        writes: &MachineWrites,
+        mut writes: MachineWrites,
         slot: Option<SemaphorePermit<'_>>,
         own: &OwnRevisions,
         turn: &EventTurn,
     ) -> Outcome {
         let target = self.cache.with_watches(|watches| Target::find(watches, key, &writes.name));
-        let Some(target) = target.filter(|it| it.facts.uid == writes.uid) else {
+        let Some(target) = target.filter(|it| it.facts.uid == writes.uid).map(Box::new) else {
             return Outcome::default();
         };
         own.lock().insert(writes.name.clone(), None);
         let mut revision = writes.resource_version.clone();
         let (mut failed, mut wrote_conditions) = (false, false);
-        for patch in &writes.patches {
-            let Err(error) = self.patch(&key.namespace, &target, patch, &mut revision).await else {
+        for patch in &std::mem::take(&mut writes.patches) {
+            // Requests are boxed, so that the many writes that only wait for an Event stay small.
+            let request = Box::pin(self.patch(&key.namespace, &target, patch, &mut revision));
+            let Err(error) = request.await else {
                 wrote_conditions |= matches!(patch, Patch::Conditions(_));
                 continue;
             };
@@ -187,13 +189,16 @@ impl MachineWriter {
         if !wrote_conditions {
             return Outcome { failed, pool_event: None };
         }
-        self.publish_events(&key.namespace, &target, writes, turn).await;
+        let Target { infrastructure, pool, .. } = *target;
+        let infrastructure = infrastructure
+            .map(|(it, resource, uid)| reference(&resource, &key.namespace, &it.name, &uid));
+        self.publish_events(&key.namespace, infrastructure.as_ref(), &writes, turn).await;
         let failure =
             writes.events.iter().find(|event| event.is_failure).map(|failure| KubeEvent {
                 message: format!("Machine {}: {}", writes.name, failure.message),
                 ..failure.clone()
             });
-        Outcome { failed, pool_event: target.pool.zip(failure) }
+        Outcome { failed, pool_event: pool.zip(failure).map(Box::new) }
     }
 
     /// Sends one patch at `revision`, and updates `revision` to the Machine's new resourceVersion.
@@ -209,7 +214,7 @@ impl MachineWriter {
             Patch::Conditions(conditions) => {
                 let (resource_version, generation) = (revision.as_str(), *generation);
                 let at = MachineRevision { namespace, name, resource_version, generation };
-                management.apply_conditions(at, conditions).await?
+                management.apply_conditions_for_cache(at, conditions).await?
             }
             Patch::Annotations { remediation, clear_requests } => {
                 let changes = remediation.map(|wanted| annotation_changes(facts, wanted));
@@ -237,24 +242,22 @@ impl MachineWriter {
     async fn publish_events(
         &self,
         namespace: &str,
-        target: &Target,
+        infrastructure: Option<&ObjectReference>,
         writes: &MachineWrites,
         turn: &EventTurn,
     ) {
         let management = &self.cache.management;
         let machine =
             reference(&management.resource("Machine"), namespace, &writes.name, &writes.uid);
-        let infrastructure = (target.infrastructure.as_ref())
-            .map(|(it, resource, uid)| reference(resource, namespace, &it.name, uid));
         for event in &writes.events {
             let (event_id, reason) = (writes.event_id.map(tracing::field::display), &event.reason);
             info!(namespace, machine = writes.name, reason, event_id, "condition changed");
             let queueing = turn.lock().await;
             let _slot = self.event_slots.acquire().await;
             drop(queueing);
-            events::publish(management, &machine, event).await;
-            if let Some(infrastructure) = infrastructure.as_ref().filter(|_| event.is_failure) {
-                events::publish(management, infrastructure, event).await;
+            Box::pin(events::publish(management, &machine, event)).await;
+            if let Some(infrastructure) = infrastructure.filter(|_| event.is_failure) {
+                Box::pin(events::publish(management, infrastructure, event)).await;
             }
         }
     }

@@ -8,9 +8,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
 /// How many clusters may be read and planned at once.
-const CONCURRENT_PLANS: usize = 4;
+const CONCURRENT_PLANS: usize = 3;
 /// How many Machines the plans that wait for a ledger's write may have in all.
-const WAITING_MACHINES: usize = 1000;
+const WAITING_MACHINES: usize = 300;
 /// Past that number, a cluster keeps its permit while it waits. It does so for only this long, so
 /// that a ledger whose writes hang does not stop other clusters.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);

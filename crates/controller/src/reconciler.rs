@@ -1,4 +1,7 @@
 //! Reconciles one cluster: takes a snapshot, plans, and executes the plan's writes.
+//!
+//! Every cluster may be waiting to patch its Machines at once, and a future is as large as its largest
+//! step. So the other steps are boxed, and the plan is freed before that wait.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,7 +13,8 @@ use bootbeacon_k8s::write::WriteFailure;
 use bootbeacon_planner::deletions::DeletedBy;
 use bootbeacon_planner::incremental::Extent;
 use bootbeacon_planner::ledger::ClusterLedger;
-use bootbeacon_planner::pass::Plan;
+use bootbeacon_planner::pass::{ClusterPlan, Plan};
+use bootbeacon_planner::world::Cluster;
 use bootbeacon_planner::writes::{Write, Writes};
 use bootbeacon_schemas::record::{Content, MachineFacts};
 use jiff::Timestamp;
@@ -82,7 +86,7 @@ impl Reconciler {
         let mut failing = self.failing.lock().remove(&key).unwrap_or_default();
         // One key in each namespace stands for the namespace's policies, and not for a cluster.
         let outcome = if key.name == POLICIES {
-            let failed = !policies::write_statuses(cache, &key).await;
+            let failed = !Box::pin(policies::write_statuses(cache, &key)).await;
             Outcome { requeue_at: None, failed }
         } else {
             cache.clear_news(&key);
@@ -95,7 +99,9 @@ impl Reconciler {
                 Err(error) => {
                     warn!(cluster = %key, "cannot plan, and will retry: {error}");
                     match error {
-                        JournalError::Damaged(_) => failsafe::protect_nodes(cache, &key).await,
+                        JournalError::Damaged(_) => {
+                            Box::pin(failsafe::protect_nodes(cache, &key)).await
+                        }
                         _ => self.sources.journal_failed.notify_one(),
                     }
                     Outcome { requeue_at: None, failed: true }
@@ -125,7 +131,7 @@ impl Reconciler {
         refused_since: &mut Option<Instant>,
     ) -> Result<Outcome, JournalError> {
         debug!(cluster = %key, "reconciling");
-        let Some(mut planned) = self.plan(key, memory).await? else {
+        let Some(mut planned) = Box::pin(self.plan(key, memory)).await? else {
             self.site_budget.set_waiting(key, None);
             return Ok(Outcome::default());
         };
@@ -133,7 +139,7 @@ impl Reconciler {
             return self.execute(key, planned, memory, refused_since).await;
         }
         planned.permit = self.permits.none();
-        let Err(failure) = self.dry_run_ledgers(&planned).await else {
+        let Err(failure) = Box::pin(self.dry_run_ledgers(&planned)).await else {
             return self.execute(key, planned, memory, refused_since).await;
         };
         warn!(cluster = %key, "still cannot write a ledger: {}", failure.error);
@@ -209,14 +215,14 @@ impl Reconciler {
                 }
                 Write::SiteLedger(_) => {
                     let write = self.site_budget.write(snapshot.clone(), &mut writes.plan);
-                    let written = permit.during(size, write).await;
+                    let written = permit.during(size, Box::pin(write)).await;
                     self.site_budget.set_waiting(key, writes.plan.turn(cluster));
                     ("the site's ledger", written)
                 }
                 Write::ClusterLedger(ledger, early_canaries) => {
                     let stored = (&ledger, &early_canaries);
                     let write = ledgers::write_cluster(cache, &snapshot, stored, Mode::Write);
-                    ("the ledger", permit.during(size, write).await)
+                    ("the ledger", permit.during(size, Box::pin(write)).await)
                 }
             };
             if let Err(failure) = written {
@@ -232,31 +238,45 @@ impl Reconciler {
             *refused_since = None;
         }
 
-        // Patches can wait long for their turn, and every cluster may be waiting.
         let mut plan = writes.plan;
         let refusals = impostors::find(&snapshot, &plan);
-        snapshot.drop_machines();
-        plan.drop_writes();
-        drop(permit);
-        let (cluster, mut requeue_at) = (snapshot.cluster(), plan.requeue_at);
-        if let Some((machines, records)) = patches {
-            let written = self.machines.write_all(&snapshot, requeue_at, machines).await;
-            failed |= written.failed;
-            requeue_at = written.is_unfinished.then(Timestamp::now).or(requeue_at);
-            self.journal(records, plan.ledger.as_ref().unwrap_or(&cluster.ledger)).await?;
-        }
-        impostors::reject(&self.sources, &cluster.scope, refusals, &mut memory.rejected).await?;
-        failed |= !autoscaler::write_provision_times(cache, key, false).await;
+        self.show_status(cluster, &plan, extent, memory);
+        let (mut ledger, mut requeue_at) = (snapshot.shrink(), plan.requeue_at);
+        ledger = plan.ledger.take().unwrap_or(ledger);
+        drop(plan);
+        let cluster = snapshot.cluster();
+        let (machines, records) = patches.unwrap_or_default();
+        let patch = self.machines.write_all(&snapshot, requeue_at, machines);
+        let journal = async move {
+            // The permit is kept meanwhile, so that planning cannot outrun the journal.
+            let (_permit, ledger) = (permit, ledger);
+            self.journal(records, &ledger).await
+        };
+        let (written, journalled) = tokio::join!(patch, journal);
+        journalled?;
+        failed |= written.failed;
+        requeue_at = written.is_unfinished.then(Timestamp::now).or(requeue_at);
+        Box::pin(impostors::reject(&self.sources, &cluster.scope, refusals, &mut memory.rejected))
+            .await?;
+        failed |= !Box::pin(autoscaler::write_provision_times(cache, key, false)).await;
+        Ok(Outcome { requeue_at, failed })
+    }
 
-        let site_tokens = cache.read(|cache| cache.site().ledger.tokens);
+    fn show_status(
+        &self,
+        cluster: &Cluster,
+        plan: &ClusterPlan,
+        extent: Extent,
+        memory: &mut Memory,
+    ) {
+        let site_tokens = self.sources.cache.read(|cache| cache.site().ledger.tokens);
         self.sources.update_status(|store| {
             store.site.tokens = site_tokens;
             match extent {
-                Extent::Whole => store.update(cluster, &plan),
-                Extent::Part => store.update_some(cluster, &plan, &memory.take_new_places()),
+                Extent::Whole => store.update(cluster, plan),
+                Extent::Part => store.update_some(cluster, plan, &memory.take_new_places()),
             }
         });
-        Ok(Outcome { requeue_at, failed })
     }
 
     /// Stopping between two batches is as safe as stopping between two of a plan's writes.
@@ -267,7 +287,8 @@ impl Reconciler {
     ) -> Result<(), JournalError> {
         let mut records = records.into_iter().peekable();
         while records.peek().is_some() {
-            self.append(records.by_ref().take(RECORDS_AT_A_TIME).collect(), ledger).await?;
+            let batch = records.by_ref().take(RECORDS_AT_A_TIME).collect();
+            Box::pin(self.append(batch, ledger)).await?;
         }
         Ok(())
     }

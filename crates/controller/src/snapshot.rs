@@ -8,6 +8,7 @@ use bootbeacon_journal::{Journal, JournalError};
 use bootbeacon_k8s::cache::{Cache, ClusterKey};
 use bootbeacon_planner::World;
 use bootbeacon_planner::details::{ClusterDetails, Details};
+use bootbeacon_planner::ledger::ClusterLedger;
 use bootbeacon_planner::pass::{self, Plan};
 use bootbeacon_planner::world::{BusHealth, Cluster, Machine, Report};
 use bootbeacon_schemas::Scope;
@@ -89,10 +90,12 @@ impl Snapshot {
         !vanished.is_empty()
     }
 
-    /// Frees everything that is about single Machines.
-    pub(crate) fn drop_machines(&mut self) {
+    /// Frees what [`is_current`](Self::is_current) does not read, and returns the cluster's ledger.
+    pub(crate) fn shrink(&mut self) -> ClusterLedger {
         let cluster = &mut self.world.clusters[0];
         (cluster.machines, cluster.reports, cluster.lives, self.details) = Default::default();
+        (self.world.site.ledger, self.ledger_metadata) = Default::default();
+        std::mem::take(&mut cluster.ledger)
     }
 }
 

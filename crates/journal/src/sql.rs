@@ -98,7 +98,7 @@ pub(crate) fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result
 /// Splits `rows` into chunks of a few fixed sizes, so that prepared statements can be reused.
 pub(crate) fn chunks<T>(mut rows: &[T]) -> impl Iterator<Item = &[T]> {
     std::iter::from_fn(move || {
-        let size = [1024, 256, 32, 4, 1].into_iter().find(|size| *size <= rows.len())?;
+        let size = [256, 32, 4, 1].into_iter().find(|size| *size <= rows.len())?;
         rows.split_off(..size)
     })
 }

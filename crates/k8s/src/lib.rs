@@ -9,6 +9,7 @@ pub mod capi;
 pub mod consumer_status;
 pub mod crds;
 mod health_rules;
+mod lean;
 pub mod lease;
 pub mod names;
 #[doc(hidden)]
@@ -30,7 +31,8 @@ use anyhow::{Context, Result, anyhow};
 pub use capi::{ApiVersion, InfraRef};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Api, Client, Config};
+use kube::core::DynamicResourceScope;
+use kube::{Api, Client, Config, Resource};
 
 const CAPI_GROUP: &str = "cluster.x-k8s.io";
 /// The client's read timeout must be long enough for watches, so other requests get a shorter
@@ -132,6 +134,13 @@ impl Management {
 
     /// With no `namespace`, the API covers all namespaces.
     pub fn api(&self, resource: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {
+        self.api_of(resource, namespace)
+    }
+
+    fn api_of<K>(&self, resource: &ApiResource, namespace: Option<&str>) -> Api<K>
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
         match namespace {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
             None => Api::all_with(self.client.clone(), resource),

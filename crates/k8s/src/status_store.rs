@@ -1,6 +1,7 @@
 //! The status store: the results of the latest plans, for the metrics and the web page to show.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use bootbeacon_planner::budget::{Budget, Tokens};
 use bootbeacon_planner::deletions::DeletedBy;
@@ -40,18 +41,22 @@ struct ClusterStatus {
     /// Most Machines have joined, and need only their names.
     joined: BTreeSet<Box<str>>,
     /// Each other Machine's state, and its place in its pool's queue if it waits.
-    unjoined: BTreeMap<Box<str>, Box<(RemediationState, Option<usize>)>>,
+    unjoined: BTreeMap<Box<str>, (Arc<RemediationState>, Option<usize>)>,
 }
 
 impl ClusterStatus {
     fn set(&mut self, machines: &[MachinePlan]) {
+        // Machines of one age mostly have equal states, and then share one copy.
+        let mut previous = None::<Arc<RemediationState>>;
         for MachinePlan { name, state, place, .. } in machines {
             if *state == RemediationState::Joined {
                 self.unjoined.remove(name.as_str());
                 self.joined.insert(name.as_str().into());
             } else {
                 self.joined.remove(name.as_str());
-                self.unjoined.insert(name.as_str().into(), (state.clone(), *place).into());
+                previous.take_if(|it| **it != *state);
+                let state = previous.get_or_insert_with(|| state.clone().into());
+                self.unjoined.insert(name.as_str().into(), (state.clone(), *place));
             }
         }
     }
@@ -114,7 +119,7 @@ impl StatusStore {
     pub fn state(&self, scope: &Scope, machine: &str) -> Option<&RemediationState> {
         let status = self.clusters.get(&scope.into()).filter(|status| status.scope == *scope)?;
         let joined = status.joined.contains(machine).then_some(&RemediationState::Joined);
-        joined.or_else(|| Some(&status.unjoined.get(machine)?.0))
+        joined.or_else(|| Some(&*status.unjoined.get(machine)?.0))
     }
 
     /// Each held Machine's cluster, name and reason for waiting. Observe mode holds no Machine.
@@ -130,7 +135,7 @@ impl StatusStore {
         &self,
     ) -> impl Iterator<Item = (&Scope, &str, &RemediationState, Option<usize>)> {
         self.clusters.values().flat_map(|status| {
-            status.unjoined.iter().map(|(name, it)| (&status.scope, &**name, &it.0, it.1))
+            status.unjoined.iter().map(|(name, it)| (&status.scope, &**name, &*it.0, it.1))
         })
     }
 

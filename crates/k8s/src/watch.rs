@@ -1,6 +1,7 @@
 //! Keeps a [`Cache`] current.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt::Debug;
 use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
@@ -8,10 +9,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use bootbeacon_bus::Retry;
 use bootbeacon_schemas::Site;
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use kube::api::{ApiResource, DynamicObject};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, discovery};
+use kube::runtime::watcher;
+use kube::{Api, Resource, discovery};
+use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tracing::{info, warn};
@@ -19,13 +21,14 @@ use tracing::{info, warn};
 use super::bootstrap;
 use super::cache::{Cache, Kind, ObjectKey, key_of};
 use super::crds::{RemediationLedger, SiteLedger};
+use super::lean::LeanObject;
 use super::policy::BootstrapPolicy;
 use super::{Management, RequestError, request};
 
 /// With this many events unread, the watches pause, and the API server buffers further events.
-const QUEUE: usize = 256;
+const QUEUE: usize = 64;
 /// Objects in one page of a list. A parsed object is tens of times the size of its cached facts.
-const PAGE_SIZE: u32 = 250;
+const PAGE_SIZE: u32 = 100;
 /// How long the first lists may go without delivering an object. A whole list may take any time.
 const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 /// A watch that fails after running this long starts again with the shortest delay.
@@ -75,9 +78,14 @@ impl Watches {
         ];
         let (mut tasks, mut progress) = (JoinSet::new(), HashMap::new());
         for (kind, resource) in kinds {
-            let api = management
-                .api(&resource, namespace.as_deref().filter(|_| kind != Kind::SiteLedger));
-            tasks.spawn(forward(api, kind.clone(), outbox.clone()));
+            let namespace = namespace.as_deref().filter(|_| kind != Kind::SiteLedger);
+            let (watched, outbox) = (kind.clone(), outbox.clone());
+            if kind == Kind::Machine {
+                let api = management.api_of::<LeanObject>(&resource, namespace);
+                tasks.spawn(forward(api, watched, outbox));
+            } else {
+                tasks.spawn(forward(management.api(&resource, namespace), watched, outbox));
+            }
             progress.insert(kind, Progress { resource: Some(resource), ..Progress::default() });
         }
         let cache = Cache::new(management.version, site);
@@ -212,14 +220,16 @@ fn is_required(kind: &Kind) -> bool {
 
 /// Sends a watch's events to `outbox`, and lists again after an error. A watch that only resumed
 /// would give no sign of its recovery, so the cache could not be trusted until an object changed.
-async fn forward(api: Api<DynamicObject>, kind: Kind, outbox: Outbox) {
+async fn forward<K>(api: Api<K>, kind: Kind, outbox: Outbox)
+where
+    K: Resource + Into<DynamicObject> + DeserializeOwned + Clone + Debug + Send + 'static,
+{
     let path = api.resource_url().to_owned();
     let mut retry = Retry::new();
     loop {
         let started = Instant::now();
         let events = watcher(api.clone(), watcher::Config::default().page_size(PAGE_SIZE));
-        let mut events =
-            std::pin::pin!(events.modify(|it| bootstrap::trim_managed_fields(&mut it.metadata)));
+        let mut events = std::pin::pin!(events.map_ok(to_dynamic));
         let error = loop {
             match events.next().await {
                 Some(Ok(event)) => drop(outbox.send((kind.clone(), Message::Event(event))).await),
@@ -238,6 +248,18 @@ async fn forward(api: Api<DynamicObject>, kind: Kind, outbox: Outbox) {
         }
         tokio::time::sleep(retry.next_delay()).await;
     }
+}
+
+fn to_dynamic(event: watcher::Event<impl Into<DynamicObject>>) -> watcher::Event<DynamicObject> {
+    use watcher::Event::{Apply, Delete, Init, InitApply, InitDone};
+    let event = match event {
+        Init => Init,
+        InitApply(object) => InitApply(object.into()),
+        InitDone => InitDone,
+        Apply(object) => Apply(object.into()),
+        Delete(object) => Delete(object.into()),
+    };
+    event.modify(|it| bootstrap::trim_managed_fields(&mut it.metadata))
 }
 
 fn describe(error: watcher::Error, path: &str) -> String {

@@ -4,12 +4,15 @@ use bootbeacon_planner::KubeEvent;
 use bootbeacon_planner::conditions::Condition;
 use bootbeacon_schemas::text::cut;
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::Api;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, TypeMeta};
+use kube::core::DynamicResourceScope;
 use kube::runtime::events::{Event, EventType, Recorder};
+use kube::{Api, Resource};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use super::lean::LeanObject;
 use super::{Management, RequestError, names, request};
 
 const MAX_NOTE_BYTES: usize = 1024;
@@ -62,6 +65,27 @@ impl Management {
         at: MachineRevision<'_>,
         conditions: &[Condition],
     ) -> Written {
+        self.apply_conditions_as(at, conditions).await
+    }
+
+    /// `apply_conditions`, whose answer has only what the cache reads.
+    #[doc(hidden)]
+    pub async fn apply_conditions_for_cache(
+        &self,
+        at: MachineRevision<'_>,
+        conditions: &[Condition],
+    ) -> Written {
+        self.apply_conditions_as::<LeanObject>(at, conditions).await.map(Into::into)
+    }
+
+    async fn apply_conditions_as<K>(
+        &self,
+        at: MachineRevision<'_>,
+        conditions: &[Condition],
+    ) -> Result<K, RequestError>
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope> + DeserializeOwned,
+    {
         let observed = conditions.iter().map(|condition| {
             let mut condition = json!(condition);
             condition["observedGeneration"] = json!(at.generation.unwrap_or(1));
@@ -75,7 +99,7 @@ impl Management {
             "status": self.version.status_with(observed.collect()),
         });
         let params = PatchParams::apply(names::MANAGER).force();
-        let api = self.api(&resource, Some(at.namespace));
+        let api = self.api_of(&resource, Some(at.namespace));
         request(api.patch_status(at.name, &params, &Patch::Apply(patch))).await
     }
 

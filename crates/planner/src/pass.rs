@@ -62,14 +62,6 @@ impl ClusterPlan {
         let machines = cluster.machines.iter().filter(|it| waiting.contains(&it.uid));
         machines.filter_map(|it| streaks.get(&it.owner.pool()?)).map(turn_of).min()
     }
-
-    /// Frees the records and patches, once [`crate::writes`] has yielded them.
-    pub fn drop_writes(&mut self) {
-        (self.machine_records, self.findings, self.decisions) = Default::default();
-        for machine in &mut self.machines {
-            (machine.conditions, machine.events) = Default::default();
-        }
-    }
 }
 
 /// Scarce tokens go to the pool in the lowest round, then to the pool that has waited longest.

@@ -29,6 +29,7 @@ const VERSION: ApiVersion = ApiVersion::V1Beta2;
 pub struct Fleet {
     pub site: Site,
     server: ApiServer,
+    server_id: u32,
     pub keyring: Keyring,
     /// For baselines. Its requests are authorised as the consumer's are.
     pub bare: Client,
@@ -49,7 +50,7 @@ impl Fleet {
     /// For each namespace, the sizes of its clusters.
     pub async fn with_clusters(sizes: &[&[usize]]) -> Result<Self> {
         // A server of its own, so that a consumer of all namespaces sees no other fleet.
-        let server = servers::api_server(VERSION).await?;
+        let mut server = servers::api_server(VERSION).await?;
         let site = Site::on(&server).await?;
         let (mut namespaces, mut guests) = (Vec::new(), Vec::new());
         for (n, sizes) in sizes.iter().enumerate() {
@@ -71,7 +72,8 @@ impl Fleet {
         }
         let kubeconfig = server.kubeconfig_in_group("bare", chart::CONSUMERS);
         let bare = Client::try_from(serde_json::from_str::<Kubeconfig>(&kubeconfig)?)?;
-        Ok(Self { bare, keyring: events::keyring(&site)?, site, server, namespaces, guests })
+        let (keyring, server_id) = (events::keyring(&site)?, server.process().id());
+        Ok(Self { bare, keyring, site, server, server_id, namespaces, guests })
     }
 
     /// A consumer that logs JSON to a file of this name.
@@ -122,6 +124,10 @@ impl Fleet {
         Ok(())
     }
 
+    pub fn api_server_cpu(&self) -> Result<Duration> {
+        cpu_time_of(self.server_id)
+    }
+
     /// Every write that the consumer has sent, from the API server's audit log.
     pub fn writes(&self) -> Result<Vec<String>> {
         self.server.writes_by(&self.site.name)
@@ -129,8 +135,12 @@ impl Fleet {
 }
 
 pub fn cpu_time(process: &Process) -> Result<Duration> {
+    cpu_time_of(process.id())
+}
+
+fn cpu_time_of(process: u32) -> Result<Duration> {
     let mut nanoseconds = 0;
-    for thread in fs::read_dir(format!("/proc/{}/task", process.id()))? {
+    for thread in fs::read_dir(format!("/proc/{process}/task"))? {
         // A thread may end meanwhile.
         let figures = fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
         nanoseconds += figures.split(' ').next().and_then(|ns| ns.parse().ok()).unwrap_or(0);

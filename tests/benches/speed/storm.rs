@@ -1,7 +1,7 @@
 //! 5,000 verdicts at once, against bare requests that make the same writes on the Machines' twins.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bootbeacon_sandbox::capi::{Kind, Machine};
@@ -38,28 +38,33 @@ pub async fn run(fleet: &mut Fleet) -> Result<()> {
     // Stopped meanwhile, so that publishing neither counts for it nor competes with it.
     consumer.signal("STOP")?;
     events::publish(&fleet.site.jetstream().await?, &verdicts(fleet, 0..HALF)?).await?;
+    let server_before = fleet.api_server_cpu()?;
     consumer.signal("CONT")?;
     let (start, cpu_before) = (Timestamp::now(), cpu_time(&consumer)?);
     until_written(&consumer, &[BOOTSTRAP, "TokenInvalid"], HALF).await?;
     until_idle(&consumer).await?;
     let cpu = cpu_time(&consumer)?.saturating_sub(cpu_before);
+    let server_cpu = fleet.api_server_cpu()?.saturating_sub(server_before);
     consumer.terminate().await?;
 
     let changes = condition_changes(&consumer.log())?;
     let (end, _) = changes.last().context("no condition changed")?;
     let ours = HALF as f64 / end.duration_since(start).as_secs_f64();
-    let (mut rates, mut bare_writes) = (Vec::new(), 0);
+    let mut bare = Vec::new();
     for (namespace, concurrency) in CONCURRENCIES.into_iter().enumerate() {
-        let (rate, writes) = repeat_on_twins(fleet, namespace, concurrency, start).await?;
-        rates.push(rate);
-        bare_writes += writes;
+        bare.push(repeat_on_twins(fleet, namespace, concurrency, start).await?);
     }
-    let best = table::percentile(&rates, 1.0);
-    table::ratio("a storm of 5,000, verdicts/s", ours, best, Goal::AtLeast(0.85));
-    table::detail("the median concurrency", None, Some(table::median(&rates)));
-    let cpu_each = cpu.as_secs_f64() * 1000.0 / HALF as f64;
-    table::detail("the consumer's CPU for each verdict, ms", Some(cpu_each), None);
-    let writes = fleet.writes()?;
+    bare.sort_by(|a, b| a.rate.total_cmp(&b.rate));
+    let (median, best) = (&bare[bare.len() / 2], &bare[bare.len() - 1]);
+    table::ratio("a storm of 5,000, verdicts/s", ours, best.rate, Goal::AtLeast(0.85));
+    table::detail("the median concurrency", None, Some(median.rate));
+    let each = |cpu: Duration, verdicts| Some(cpu.as_secs_f64() * 1e6 / verdicts as f64);
+    table::detail("the consumer's CPU for each verdict, µs", each(cpu, HALF), None);
+    let of_bare = each(best.server_cpu, PER_NAMESPACE);
+    table::detail("the API server's CPU for each verdict, µs", each(server_cpu, HALF), of_bare);
+    let of_all = each(bare.iter().map(|it| it.server_cpu).sum(), HALF);
+    table::detail("  at all five concurrencies", None, of_all);
+    let (writes, bare_writes) = (fleet.writes()?, bare.iter().map(|it| it.writes).sum::<usize>());
     table::detail("writes", Some((writes.len() - earlier_writes) as f64), Some(bare_writes as f64));
 
     let last_failure = changes.iter().rposition(|(_, reason)| reason == "TokenInvalid");
@@ -99,14 +104,20 @@ fn most_patches(fleet: &Fleet, writes: &[String]) -> f64 {
     patches.max().unwrap_or_default() as f64
 }
 
+struct Baseline {
+    /// Machines a second.
+    rate: f64,
+    writes: usize,
+    server_cpu: Duration,
+}
+
 /// Checks one namespace's Machines, and copies their annotations, conditions and Events to its twin.
-/// Returns the Machines a second, and the number of writes.
 async fn repeat_on_twins(
     fleet: &Fleet,
     namespace: usize,
     concurrency: usize,
     since: Timestamp,
-) -> Result<(f64, usize)> {
+) -> Result<Baseline> {
     let (own, twin) =
         (&fleet.namespaces[namespace], &fleet.namespaces[namespace + HALF / PER_NAMESPACE]);
     let machines: HashMap<String, Machine> =
@@ -146,8 +157,12 @@ async fn repeat_on_twins(
         }
         Ok(usize::from(annotations.is_object()) + 1 + events.len())
     };
-    let start = Instant::now();
+    let (server_before, start) = (fleet.api_server_cpu()?, Instant::now());
     let guests = stream::iter(namespace * PER_NAMESPACE..(namespace + 1) * PER_NAMESPACE);
     let writes: Vec<usize> = guests.map(repeat).buffer_unordered(concurrency).try_collect().await?;
-    Ok((PER_NAMESPACE as f64 / start.elapsed().as_secs_f64(), writes.iter().sum()))
+    Ok(Baseline {
+        rate: PER_NAMESPACE as f64 / start.elapsed().as_secs_f64(),
+        writes: writes.iter().sum(),
+        server_cpu: fleet.api_server_cpu()?.saturating_sub(server_before),
+    })
 }

@@ -1,6 +1,7 @@
 //! The inbox, the quotas and the repair of rows, on both databases.
 
 use bootbeacon_journal::{GapReason, JournalError, Quota, ReadProgress};
+use bootbeacon_sandbox::wait;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
 use super::*;
@@ -99,4 +100,28 @@ async fn a_quota_spares_a_new_guest_that_is_not_matched_yet(store: Store) {
     journal.enforce(Quota { cluster: used - 1, ..Quota::UNLIMITED }).await.unwrap();
     assert!(journal.quota_used().await.unwrap().total < used);
     assert_eq!(journal.current_guests(&scope("a")).await.unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn postgres_finds_the_keys_of_a_batch_without_reading_a_whole_table() {
+    let url = servers::postgres_database().await.unwrap();
+    let journal = Journal::connect(&url).await.unwrap();
+    let of_new_guest = |_| {
+        let Record::Event(mut it) = event("a", 1, EventType::Started) else { unreachable!() };
+        (it.event.id, it.event.data.guest_id) = (Uuid::new_v4(), Uuid::new_v4());
+        Record::Event(it)
+    };
+    for _ in 0..2 {
+        journal.append(&Vec::from_iter((0..256).map(of_new_guest))).await.unwrap();
+    }
+    // A connection reports its counts when it ends.
+    journal.close().await;
+    let mut database = AnyConnection::connect(&url).await.unwrap();
+    let sql = "SELECT seq_tup_read FROM pg_stat_user_tables \
+               WHERE relname IN ('entries', 'guests') AND n_tup_ins = 512";
+    let scanned = wait::until("PostgreSQL's counts", async || {
+        let counts: Vec<i64> = sqlx::query_scalar(sql).fetch_all(&mut database).await?;
+        Ok((counts.len() == 2).then_some(counts))
+    });
+    assert_eq!(scanned.await.unwrap(), [0, 0]);
 }

@@ -76,7 +76,7 @@ impl Machine {
         self.joined.is_none() && self.deleted.is_none()
     }
 
-    pub fn add(&mut self, decision: &Decision) {
+    pub fn add(&mut self, decision: &Decision, shared: &mut Shared) {
         let at = Second::from(decision.time);
         if !self.is_waiting() || at < self.created {
             return;
@@ -100,10 +100,10 @@ impl Machine {
         }
         self.fell_due = self.fell_due.or(self.is_due.then_some(at));
         self.outlook = (decision.action != Action::Lift).then(|| {
-            Arc::new(Outlook {
+            let why = shared.explanation(decision.reason.clone(), decision.message.clone());
+            shared.outlook(Outlook {
                 is_held: decision.action == Action::Hold,
-                reason: decision.reason.clone(),
-                message: decision.message.clone(),
+                why,
                 until: input("until").and_then(|it| Deserialize::deserialize(it).ok()),
                 place: input("place").and_then(|it| Deserialize::deserialize(it).ok()),
             })

@@ -128,8 +128,8 @@ impl Pools {
         let behind = first.filter(|first| first.name != row.name).map(|it| it.name.to_string());
         let (message, at) = match &behind {
             Some(first) => (format!("It waits its turn. {first} is first in its pool."), None),
-            None => (outlook.message.clone(), outlook.until),
+            None => (outlook.why.message.clone(), outlook.until),
         };
-        Some(Step { reason: outlook.reason.clone(), message, at, behind })
+        Some(Step { reason: outlook.why.reason.clone(), message, at, behind })
     }
 }

@@ -187,7 +187,7 @@ impl Records {
         }
         let name = decision.machine.as_deref();
         if let Some(index) = name.and_then(|name| self.by_name.get(place.cluster, name)) {
-            self.machines[index].machine.add(decision);
+            self.machines[index].machine.add(decision, &mut self.shared);
             self.changed_machines.insert(index);
         }
     }
@@ -200,12 +200,12 @@ impl Records {
             let Some(index) = cluster.and_then(|it| self.by_name.get(it, name)) else { continue };
             let Next { reason, message, at, .. } = state.into();
             let is_held = matches!(state, RemediationState::Held(_));
-            let outlook = Outlook { is_held, reason, message, until: at, place };
-            let kept = old.remove(&index).filter(|it| **it == outlook);
-            if kept.is_none() {
+            let why = self.shared.explanation(reason, message);
+            let outlook = self.shared.outlook(Outlook { is_held, why, until: at, place });
+            if old.remove(&index).is_none_or(|it| it != outlook) {
                 self.changed_machines.insert(index);
             }
-            self.planned.insert(index, kept.unwrap_or_else(|| Arc::new(outlook)));
+            self.planned.insert(index, outlook);
         }
         self.changed_machines.extend(old.into_keys());
     }

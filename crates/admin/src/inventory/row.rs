@@ -50,7 +50,7 @@ impl Row {
     }
 
     pub fn is_held_on_request(&self) -> bool {
-        self.outlook.as_ref().is_some_and(|it| ["Kept", "Paused"].contains(&&*it.reason))
+        self.outlook.as_ref().is_some_and(|it| ["Kept", "Paused"].contains(&&*it.why.reason))
     }
 
     /// Whether it is failed, and is not known to be deleted.
@@ -128,14 +128,20 @@ impl Fault {
 }
 
 /// What the planner last said about a Machine that has not joined.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Outlook {
     pub is_held: bool,
-    pub reason: String,
-    pub message: String,
+    pub why: Arc<Explanation>,
     pub until: Option<Timestamp>,
     /// Its place in its pool's queue for release. The lowest goes first.
     pub place: Option<usize>,
+}
+
+/// The Machines of a pool mostly wait for the same thing, and share this.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Explanation {
+    pub reason: String,
+    pub message: String,
 }
 
 /// Seconds since 1970. A time before then or after 2106 becomes the nearest that fits.

@@ -10,7 +10,7 @@ use bootbeacon_schemas::record::MachineFacts;
 use bootbeacon_schemas::text::cut;
 
 use super::pattern;
-use super::row::{Fault, Place, Software, Trouble};
+use super::row::{Explanation, Fault, Outlook, Place, Software, Trouble};
 
 /// A guest's event can be 64 KiB, which must not stay in memory.
 const MAX_NAME_BYTES: usize = 256;
@@ -25,6 +25,8 @@ pub struct Shared {
     software: Values<Software>,
     facts: Values<MachineFacts>,
     faults: Values<Fault>,
+    explanations: Values<Explanation>,
+    outlooks: Values<Outlook>,
 }
 
 /// A guest can invent a value with each event, so those that nothing uses any more are swept out.
@@ -61,6 +63,14 @@ impl Shared {
 
     pub fn facts(&mut self, facts: MachineFacts) -> Arc<MachineFacts> {
         self.facts.share(facts)
+    }
+
+    pub fn explanation(&mut self, reason: String, message: String) -> Arc<Explanation> {
+        self.explanations.share(Explanation { reason, message })
+    }
+
+    pub fn outlook(&mut self, outlook: Outlook) -> Arc<Outlook> {
+        self.outlooks.share(outlook)
     }
 
     /// `names` are the guest's own, which [`pattern::of`] removes from `line`.

@@ -73,14 +73,18 @@ impl Puller {
             Some(pull) => pull,
             none => none.insert(start(demand).await?),
         };
+        let mut spare_context = None;
         while !pull.is_complete {
             let message = match pull.inbox.next().now_or_never() {
                 Some(message) => message,
                 None => connection.within(IDLE_WAIT + REPLY_TIMEOUT, pull.inbox.next()).await?,
             };
             let message = message.ok_or_else(|| connection.unreachable("the connection closed"))?;
-            pull.take(jetstream::Message { message, context: self.context.clone() })
-                .map_err(|status| connection.unreachable(status))?;
+            // The context goes from one message to the next, because a copy of it is costly.
+            let context = spare_context.take().unwrap_or_else(|| self.context.clone());
+            let message = jetstream::Message { message, context };
+            pull.take(&message).map_err(|status| connection.unreachable(status))?;
+            spare_context = Some(message.context);
         }
         let is_behind = pull.taken.more_waiting && pull.demand == Demand::Backlog;
         let next = if is_behind { Some(start(Demand::Backlog).await?) } else { None };
@@ -128,10 +132,10 @@ impl Pull {
 
     /// Handles one reply: a stored message, or a status that ends the pull. The reply subject tells
     /// them apart, because a publisher can forge a status line but not a reply subject.
-    fn take(&mut self, message: jetstream::Message) -> Result<(), String> {
+    fn take(&mut self, message: &jetstream::Message) -> Result<(), String> {
         let (Some(receipt), Ok(info)) = (&message.reply, message.info()) else {
             self.is_complete = true;
-            return end_of_pull(&message);
+            return end_of_pull(message);
         };
         let stored = Timestamp::try_from(SystemTime::from(info.published));
         let received_at = stored.map_err(|error| format!("a message's time is wrong: {error}"))?;

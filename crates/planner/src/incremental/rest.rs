@@ -29,8 +29,8 @@ pub struct Rest {
     frame: Frame,
     planned_at: Timestamp,
     requeue_at: Option<Timestamp>,
-    /// By UID. Empty unless a pool is failing.
-    standings: HashMap<String, Standing>,
+    /// By a hash of the UID. Empty unless a pool is failing.
+    standings: HashMap<u64, Standing>,
     queues: Queues,
     unwritten: BTreeSet<String>,
 }
@@ -39,7 +39,7 @@ pub struct Rest {
 struct Standing {
     influence: u64,
     age_rank: usize,
-    release: Option<ReleaseDecision>,
+    release: Option<Box<ReleaseDecision>>,
 }
 
 /// All of the planner's input that is not about one Machine.
@@ -52,7 +52,8 @@ struct Frame {
     state: ClusterState,
     policy: Policy,
     health_checks: Vec<HealthCheck>,
-    ledger: ClusterLedger,
+    /// A hash.
+    ledger: u64,
     details: ClusterDetails,
 }
 
@@ -66,7 +67,7 @@ impl Frame {
             state: cluster.state.clone(),
             policy: cluster.policy.clone(),
             health_checks: cluster.health_checks.clone(),
-            ledger: cluster.ledger.clone(),
+            ledger: hash(format!("{:?}", cluster.ledger)),
             details: ClusterDetails {
                 condition_rules: details.condition_rules.clone(),
                 pools: details.pools.clone(),
@@ -97,7 +98,10 @@ impl Rest {
         let queues = Queues::new(waiting, &cluster.ledger);
         let standings = HashMap::from_iter(ranked.map(|(age_rank, it)| {
             let (influence, release) = (influence(&context, it), release_of(it).cloned());
-            (it.machine.uid.clone(), Standing { influence, age_rank, release })
+            (
+                hash(&it.machine.uid),
+                Standing { influence, age_rank, release: release.map(Box::new) },
+            )
         }));
         let plan = Plan {
             site_ledger: (site != world.site.ledger).then_some(site),
@@ -161,11 +165,11 @@ impl Rest {
                 return None;
             }
             if !streaks.is_empty() {
-                let known = self.standings.get(uid)?;
+                let known = self.standings.get(&hash(uid))?;
                 if known.influence != influence(&context, it) {
                     return None;
                 }
-                if let Some(release) = &known.release {
+                if let Some(release) = known.release.as_deref() {
                     self.queues.update(known.age_rank, it, ledger)?;
                     waiting.push((it, known.age_rank, release));
                 }

@@ -61,11 +61,13 @@ impl MachineWrites {
         let ordered =
             if is_release { [conditions, annotations] } else { [annotations, conditions] };
         let failure_fields = plan.failure_fields.map(Patch::FailureFields);
+        let mut patches = Vec::from_iter(ordered.into_iter().chain([failure_fields]).flatten());
+        patches.shrink_to_fit();
         Self {
             name: plan.name,
             uid: plan.uid,
             resource_version: plan.resource_version,
-            patches: ordered.into_iter().chain([failure_fields]).flatten().collect(),
+            patches,
             events: plan.events,
             event_id: plan.event_id,
             urgency,

@@ -30,7 +30,7 @@ enum Step {
     /// Journals what is about to be done to Machines, so that the history is never missing a patch.
     Decisions,
     Machines,
-    /// Journals the Machine records that no patch depends on, last so that they delay no patch.
+    /// Journals the Machine records that no patch depends on. No patch waits for them.
     OtherRecords,
 }
 
@@ -60,6 +60,8 @@ pub struct Writes<'a> {
     now: Timestamp,
     site_ledger: Option<SiteLedger>,
     pub plan: ClusterPlan,
+    /// The names of the Machines that have a decision. Set once the decisions have been yielded.
+    decided: HashSet<String>,
     steps_taken: usize,
     ledger_failed: bool,
 }
@@ -71,7 +73,15 @@ impl<'a> Writes<'a> {
         site_ledger: Option<SiteLedger>,
         plan: ClusterPlan,
     ) -> Self {
-        Self { seen, now, site_ledger, plan, steps_taken: 0, ledger_failed: false }
+        Self {
+            seen,
+            now,
+            site_ledger,
+            plan,
+            decided: HashSet::new(),
+            steps_taken: 0,
+            ledger_failed: false,
+        }
     }
 
     /// Applies the rule for the failure of the latest write.
@@ -88,8 +98,8 @@ impl<'a> Writes<'a> {
         }
     }
 
-    /// The writes after the Machines' patches. No failure changes them, so a caller can take them
-    /// early, and free the plan while the patches wait for their turn.
+    /// The writes after the Machines' patches. They do not depend on the patches, so a caller can
+    /// make them meanwhile, and free the plan while the patches wait for their turn.
     pub fn after_machines(&self) -> Vec<Content> {
         self.lifecycle_records(false).collect()
     }
@@ -99,7 +109,7 @@ impl<'a> Writes<'a> {
         self.ledger_failed
     }
 
-    fn write(&self, step: Step) -> Option<Write> {
+    fn write(&mut self, step: Step) -> Option<Write> {
         let journal = |records: Vec<_>| (!records.is_empty()).then_some(Write::Journal(records));
         match step {
             Step::Observations => {
@@ -114,14 +124,12 @@ impl<'a> Writes<'a> {
                 Some(Write::ClusterLedger(ledger, self.plan.early_canaries.clone()))
             }
             Step::Decisions => {
-                let decisions = self.plan.decisions.iter();
-                let made =
-                    decisions.filter(|it| !self.ledger_failed || it.action != Action::Release);
-                journal(
-                    self.lifecycle_records(true)
-                        .chain(made.cloned().map(Content::Decision))
-                        .collect(),
-                )
+                // They are moved, because they are the largest part of a failing cluster's plan.
+                let mut made = std::mem::take(&mut self.plan.decisions);
+                self.decided = made.iter().filter_map(|it| it.machine.clone()).collect();
+                made.retain(|it| !self.ledger_failed || it.action != Action::Release);
+                let made = made.into_iter().map(Content::Decision);
+                journal(self.lifecycle_records(true).chain(made).collect())
             }
             Step::Machines => {
                 let mut machines: Vec<_> =
@@ -151,13 +159,12 @@ impl<'a> Writes<'a> {
     /// Records of creations and deletions, for Machines with or without a decision in this plan.
     /// Empty if the ledger write failed, so that the retry still counts them.
     fn lifecycle_records(&self, has_decision: bool) -> impl Iterator<Item = Content> {
-        let decided: HashSet<_> = self.plan.decisions.iter().flat_map(|it| &it.machine).collect();
         let counted = self
             .plan
             .machine_records
             .iter()
             .filter(|it| !self.ledger_failed && !is_observation(it));
-        let chosen = counted.filter(move |it| decided.contains(&it.machine) == has_decision);
+        let chosen = counted.filter(move |it| self.decided.contains(&it.machine) == has_decision);
         chosen.cloned().map(Content::Life)
     }
 
