@@ -25,10 +25,7 @@ fn capped_at(kib: u32, command: &Command) -> Command {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", &format!(r#"ulimit -d {kib} && exec "$0" "$@""#)]);
     shell.arg(command.get_program()).args(command.get_args()).env_clear();
-    // Each thread's stack counts, and there is a thread for each core.
-    shell
-        .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
-        .env("TOKIO_WORKER_THREADS", "2");
+    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     shell
 }
 

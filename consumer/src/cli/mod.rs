@@ -164,9 +164,9 @@ fn definition() -> clap::Command {
     examples::add(Cli::command().bin_name(name), name)
 }
 
-/// The allocator keeps memory for each thread, so one for each of a large node's cores would add to
-/// the consumer's memory. Verification and SQLite have threads of their own.
-const WORKER_THREADS: usize = 2;
+/// The allocator keeps memory for each thread, so a thread for every core of a large node would add to
+/// the consumer's memory. Four leave one thread free while the controller plans three clusters.
+const MAX_WORKER_THREADS: usize = 4;
 
 /// Exits 0 on success, 1 on failure and 2 on a usage error.
 pub fn main() -> ExitCode {
@@ -175,7 +175,8 @@ pub fn main() -> ExitCode {
     cli.logging.install(matches!(cli.command, Command::Serve(_)));
     bootbeacon_bus::tls::install();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime.worker_threads(WORKER_THREADS).enable_all().build();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let runtime = runtime.worker_threads(cores.min(MAX_WORKER_THREADS)).enable_all().build();
     match runtime
         .map_err(anyhow::Error::from)
         .and_then(|runtime| runtime.block_on(cli.command.run()))

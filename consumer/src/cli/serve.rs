@@ -84,6 +84,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
+    // By default, the allocator keeps freed memory for some seconds, which adds to the peak.
+    #[cfg(target_os = "linux")]
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     let bus = args.guests.bus.consumer.for_consumer()?;
     let vcenters = args.vcenters.load()?;
     let rules = args.rules.load()?;

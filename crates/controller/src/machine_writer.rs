@@ -39,8 +39,9 @@ const EVENT_SLOTS: usize = 16;
 const NEWS_INTERVAL: Duration = Duration::from_secs(2);
 /// Even with no news, a cluster stops queueing for slots after this long, and is planned again.
 const MAX_QUEUEING: Duration = Duration::from_secs(20);
-/// How many Machines' writes all clusters together keep in memory. Past that, a cluster keeps only
-/// the first tenth of its writes, or [`MIN_QUEUED`], and plans the rest again afterwards.
+/// How many Machines' writes all clusters together keep in memory. A cluster takes at most half of
+/// the room that is left, so that a large one leaves some for its neighbours. With no room, it keeps
+/// the first tenth of its writes, or [`MIN_QUEUED`]. It plans the rest again afterwards.
 const MAX_QUEUED: usize = 3000;
 const MIN_QUEUED: usize = 8;
 /// A release must be sent within a minute of taking its token. To leave a margin, a plan that is
@@ -97,10 +98,10 @@ impl MachineWriter {
         mut machines: Vec<MachineWrites>,
     ) -> Written {
         let (stop_at, count) = (Instant::now() + MAX_QUEUEING, machines.len());
-        machines.truncate(self.queue_space.available_permits().max(count / 10).max(MIN_QUEUED));
+        let room = self.queue_space.available_permits() / 2;
+        machines.truncate(room.max(count / 10).max(MIN_QUEUED));
         machines.shrink_to_fit();
-        let space = machines.len().min(self.queue_space.available_permits());
-        let _space = self.queue_space.try_acquire_many(space as u32);
+        let _space = self.queue_space.try_acquire_many(machines.len().min(room) as u32);
         let (key, own) = (&ClusterKey::from(&snapshot.cluster().scope), &OwnRevisions::default());
         let turn = &EventTurn::default();
         let mut look_at = Instant::now() + NEWS_INTERVAL;

@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 /// How many clusters may be read and planned at once.
 const CONCURRENT_PLANS: usize = 3;
-/// How many Machines the plans that wait for a ledger's write may have in all.
+/// How many Machines the plans that wait for a ledger or the journal may have in all.
 const WAITING_MACHINES: usize = 300;
 /// Past that number, a cluster keeps its permit while it waits. It does so for only this long, so
 /// that a ledger whose writes hang does not stop other clusters.
@@ -48,7 +48,7 @@ impl Permit<'_> {
         self.planning = None;
     }
 
-    /// Waits for a request to the API server, with a plan of this many Machines.
+    /// Waits for a write to a ledger or the journal, with a plan of this many Machines.
     pub async fn during<T>(&mut self, machines: usize, request: impl Future<Output = T>) -> T {
         let mut request = pin!(request);
         if self.planning.is_some() {

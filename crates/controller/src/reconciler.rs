@@ -248,9 +248,9 @@ impl Reconciler {
         let (machines, records) = patches.unwrap_or_default();
         let patch = self.machines.write_all(&snapshot, requeue_at, machines);
         let journal = async move {
-            // The permit is kept meanwhile, so that planning cannot outrun the journal.
-            let (_permit, ledger) = (permit, ledger);
-            self.journal(records, &ledger).await
+            // The permit limits how many clusters' records are in memory. It is freed with the ledger.
+            let (mut permit, ledger) = (permit, ledger);
+            permit.during(records.len(), self.journal(records, &ledger)).await
         };
         let (written, journalled) = tokio::join!(patch, journal);
         journalled?;

@@ -9,13 +9,11 @@ pub(crate) enum Engine {
 impl Engine {
     /// SQL to run on each new connection. A commit must be on disk before its message is
     /// acknowledged. Neither WAL mode's usual setting nor `synchronous_commit = off` ensures that.
-    ///
-    /// SQLite empties a reader's cache after every commit, so a large one would be wasted.
     pub(crate) fn setup(self) -> &'static str {
         match self {
             Self::Sqlite => {
                 "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; \
-                 PRAGMA cache_size = -512"
+                 PRAGMA cache_size = -1024"
             }
             // A consumer replica that freezes in a transaction must not keep the write lock.
             Self::Postgres => {
@@ -26,24 +24,32 @@ impl Engine {
         }
     }
 
-    /// SQL to run on the connection that writes. The cache is larger because a batch touches more
-    /// index pages than a small cache holds. Checkpoints are rarer because the next batch
-    /// changes the same pages again. Each statement's undo log stays in memory.
+    /// SQL to run on the connection that writes. SQLite's checkpoints are rarer because the next
+    /// batch changes the same pages again. Each statement's undo log stays in memory.
     ///
     /// PostgreSQL's statistics lag behind a backlog, and it would then read a whole table to find a
-    /// batch's keys. Where it has no index to use instead, it would take the query for one that is
-    /// worth compiling. It also compresses each row of the inbox, and its default method is slow.
+    /// batch's keys, so `enable_seqscan` is off. That inflates the estimated cost of a query with no
+    /// index, which would start the slow JIT compiler. Each row of the inbox is compressed, and lz4 is
+    /// quicker than the default method.
     pub(crate) fn writer_setup(self) -> &'static str {
         match self {
             Self::Sqlite => {
-                "PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 16384; \
-                 PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 134217728"
+                "PRAGMA wal_autocheckpoint = 16384; PRAGMA temp_store = MEMORY; \
+                 PRAGMA journal_size_limit = 134217728"
             }
             Self::Postgres => {
                 "SET enable_seqscan = off; SET jit = off; SELECT set_config(name, 'lz4', false) FROM pg_settings \
                  WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
             }
         }
+    }
+
+    /// SQL that enlarges the connection's page cache, and SQL that gives the memory back.
+    pub(crate) fn large_cache(self) -> Option<[&'static str; 2]> {
+        (self == Self::Sqlite).then_some([
+            "PRAGMA cache_size = -16384",
+            "PRAGMA cache_size = -1024; PRAGMA shrink_memory",
+        ])
     }
 
     /// `rows` lists of `columns` placeholders each. SQLite gets `?`, because it looks up numbered

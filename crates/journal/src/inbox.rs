@@ -20,6 +20,8 @@ use crate::{Journal, JournalError, Position, Record};
 const TRANSACTION_TIME: Duration = Duration::from_secs(2);
 /// How long a reader leaves the inbox to a running consumer, which logs and counts what it moves.
 const CONSUMER_WAIT: Duration = Duration::from_secs(8);
+/// With more batches than this, SQLite gets a large page cache while they move.
+const LONG_INBOX: Position = 16;
 const POLL: Duration = Duration::from_millis(50);
 
 /// A message's kind, its detail, and the length of its body.
@@ -49,8 +51,11 @@ impl Journal {
         &self,
         summarise: impl Fn(&Record) -> Option<T>,
     ) -> Result<Option<Vec<T>>, JournalError> {
-        if self.inbox_end("MIN").await?.is_none() {
-            return Ok(None);
+        let Some(oldest) = self.inbox_end("MIN").await? else { return Ok(None) };
+        let is_long = self.inbox_end("MAX").await? >= Some(oldest + LONG_INBOX);
+        let large_cache = self.engine.large_cache().filter(|_| is_long);
+        if let Some([enlarge, _]) = large_cache {
+            sqlx::raw_sql(enlarge).execute(&self.writer).await?;
         }
         let index = || async {
             let mut tx = self.begin_write().await?;
@@ -77,7 +82,12 @@ impl Journal {
             tx.commit().await?;
             Ok(Some(summaries))
         };
-        self.repairing(index).await
+        let indexed = self.repairing(index).await;
+        if let Some([_, shrink]) = large_cache {
+            // A failure must not hide a commit, and only costs memory.
+            let _ = sqlx::raw_sql(shrink).execute(&self.writer).await;
+        }
+        indexed
     }
 
     /// Returns once `entries` has every message that was acknowledged before the call. If no

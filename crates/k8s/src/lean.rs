@@ -1,5 +1,5 @@
-//! Parses a Machine without its managed fields. They are about half of its JSON, nothing reads them,
-//! and every write to a Machine brings it back twice: in the response, and by the watch.
+//! Parses a Machine without its managed fields. They are about half of its JSON, and bootbeacon
+//! reads them only on other kinds of object.
 
 use std::borrow::Cow;
 
