@@ -248,7 +248,8 @@ impl Reconciler {
         let (machines, records) = patches.unwrap_or_default();
         let patch = self.machines.write_all(&snapshot, requeue_at, machines);
         let journal = async move {
-            // The permit limits how many clusters' records are in memory. It is freed with the ledger.
+            // The permit limits how many clusters' records are in memory. Both values are moved here,
+            // so that they are freed once the records are written, while the patches still wait.
             let (mut permit, ledger) = (permit, ledger);
             permit.during(records.len(), self.journal(records, &ledger)).await
         };
