@@ -10,8 +10,9 @@ use bootbeacon_tests::{BOOTSTRAP, shows};
 use tokio::time::sleep;
 
 use crate::events::{self, Guest};
-use crate::fleet::{Fleet, cpu_time, until_idle, until_written};
+use crate::fleet::{Fleet, until_idle, until_written};
 use crate::table::{self, Goal};
+use crate::usage::cpu_time;
 
 const SIZES: [usize; 2] = [3000, 300];
 const CHANGES: usize = 100;

@@ -3,7 +3,6 @@
 //! The usual fleet has 10,000 Machines in 100 clusters and 10 namespaces. The namespaces are twins,
 //! five and five: what bootbeacon writes in one, a baseline writes in the other.
 
-use std::fs;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -18,6 +17,7 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use crate::events::{self, Guest};
+use crate::usage::{cpu_time, cpu_time_of};
 
 pub const NAMESPACES: usize = 10;
 pub const PER_NAMESPACE: usize = 1000;
@@ -132,26 +132,6 @@ impl Fleet {
     pub fn writes(&self) -> Result<Vec<String>> {
         self.server.writes_by(&self.site.name)
     }
-}
-
-pub fn cpu_time(process: &Process) -> Result<Duration> {
-    cpu_time_of(process.id())
-}
-
-fn cpu_time_of(process: u32) -> Result<Duration> {
-    let mut nanoseconds = 0;
-    for thread in fs::read_dir(format!("/proc/{process}/task"))? {
-        // A thread may end meanwhile.
-        let figures = fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
-        nanoseconds += figures.split(' ').next().and_then(|ns| ns.parse().ok()).unwrap_or(0);
-    }
-    Ok(Duration::from_nanos(nanoseconds))
-}
-
-pub fn peak_mb(process: &Process) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    Ok(peak.context("no peak in /proc")?.trim().parse::<f64>()? * 1024.0 / 1e6)
 }
 
 /// How many times a consumer has written a condition with one of these reasons.

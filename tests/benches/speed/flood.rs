@@ -6,8 +6,9 @@ use bootbeacon_schemas::{EventData, EventType};
 use bootbeacon_tests::BOOTSTRAP;
 
 use crate::events::{self, Guest};
-use crate::fleet::{Fleet, peak_mb, until_written, written};
+use crate::fleet::{Fleet, until_written, written};
 use crate::table::{self, Goal};
+use crate::usage::peak_mb;
 
 /// The chart's limit of 512 MiB.
 const LIMIT_MB: f64 = 536.0;

@@ -15,6 +15,7 @@ mod replay;
 mod scale;
 mod storm;
 mod table;
+mod usage;
 mod webhook;
 
 use anyhow::{Result, ensure};

@@ -6,8 +6,9 @@ use bootbeacon_schemas::EventType;
 use bootbeacon_tests::BOOTSTRAP;
 use bootbeacon_tests::port::METRICS;
 
-use crate::fleet::{Fleet, peak_mb, until_written};
+use crate::fleet::{Fleet, until_written};
 use crate::table::{self, Goal};
+use crate::usage::peak_mb;
 use crate::{events, scale, storm};
 
 /// Every Machine needs a decision, a hold, conditions and Events. It ends when half have them.

@@ -10,8 +10,9 @@ use bootbeacon_tests::port::{METRICS, Port};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection};
 
-use crate::fleet::{Fleet, HALF, NAMESPACES, PER_NAMESPACE, cpu_time, peak_mb, until_idle};
+use crate::fleet::{Fleet, HALF, NAMESPACES, PER_NAMESPACE, until_idle};
 use crate::table::{self, Goal};
+use crate::usage::{cpu_time, peak_mb};
 use crate::{events, storm};
 
 const IDLE: Duration = Duration::from_secs(20);

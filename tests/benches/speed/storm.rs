@@ -16,8 +16,9 @@ use kube::api::{ApiResource, DynamicObject, PostParams};
 use serde_json::{Value, json};
 
 use crate::events;
-use crate::fleet::{Fleet, HALF, PER_NAMESPACE, cpu_time, until_idle, until_written};
+use crate::fleet::{Fleet, HALF, PER_NAMESPACE, until_idle, until_written};
 use crate::table::{self, Goal};
+use crate::usage::cpu_time;
 
 /// The baseline does a namespace at each, and its best rate counts.
 const CONCURRENCIES: [usize; 5] = [4, 8, 16, 32, 64];
