@@ -5,6 +5,7 @@
 pub mod bootstrap;
 pub mod cache;
 pub mod capi;
+mod compat;
 #[doc(hidden)]
 pub mod consumer_status;
 pub mod crds;

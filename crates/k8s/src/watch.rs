@@ -1,6 +1,6 @@
 //! Keeps a [`Cache`] current.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 use tracing::{info, warn};
 
 use super::bootstrap;
-use super::cache::{Cache, Kind, ObjectKey, key_of};
+use super::cache::{Cache, Keys, Kind, key_of};
 use super::crds::{RemediationLedger, SiteLedger};
 use super::lean::LeanObject;
 use super::policy::BootstrapPolicy;
@@ -46,10 +46,8 @@ type Outbox = mpsc::Sender<(Kind, Message)>;
 #[derive(Default)]
 struct Progress {
     resource: Option<ApiResource>,
-    /// The objects seen so far, while a list is in progress.
-    listed: Option<HashSet<ObjectKey>>,
-    /// The list began with none of its kind in the cache, so `listed` need not be filled.
-    began_empty: bool,
+    /// While a list is in progress, the cached objects that it has not yet shown to exist.
+    unlisted: Option<Keys>,
     has_listed: bool,
     error: Option<String>,
 }
@@ -117,7 +115,7 @@ impl Watches {
     pub fn is_synced(&self) -> bool {
         self.progress.iter().all(|(kind, progress)| {
             if is_required(kind) {
-                progress.has_listed && progress.listed.is_none() && progress.error.is_none()
+                progress.has_listed && progress.unlisted.is_none() && progress.error.is_none()
             } else {
                 progress.has_listed || progress.error.is_some()
             }
@@ -191,19 +189,18 @@ impl Watches {
                 progress.error = Some(error);
             }
             Message::Event(watcher::Event::Init) => {
-                progress.listed = Some(HashSet::new());
-                progress.began_empty = !progress.has_listed && !self.cache.has_any(&kind);
+                progress.unlisted = Some(self.cache.keys(&kind));
+                if kind == Kind::Machine {
+                    self.cache.stop_tracking_all();
+                }
             }
             Message::Event(watcher::Event::InitApply(object)) => {
-                let key = (!progress.began_empty).then(|| key_of(&object));
-                progress.listed.get_or_insert_default().extend(key);
+                progress.unlisted.get_or_insert_default().remove(&key_of(&object));
                 self.cache.overwrite(&kind, &object);
             }
             Message::Event(watcher::Event::InitDone) => {
-                let listed = progress.listed.take().unwrap_or_default();
-                if !progress.began_empty {
-                    self.cache.retain(&kind, &listed);
-                }
+                let gone = progress.unlisted.take().unwrap_or_default();
+                gone.into_iter().for_each(|key| self.cache.remove(&kind, key));
                 (progress.has_listed, progress.error) = (true, None);
             }
             Message::Event(watcher::Event::Apply(object)) => self.cache.update(&kind, &object),
@@ -353,5 +350,25 @@ mod tests {
         let slow = load_with_page_time(STALL_TIMEOUT / 2).await.unwrap();
         let key = slow.cache.cluster_keys().pop_first().unwrap();
         assert_eq!(slow.cache.machine_count(&key), 5);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_second_list_drops_only_the_objects_that_were_cached_before_it_and_are_not_in_it() {
+        let mut watches = load_with_page_time(Duration::ZERO).await.unwrap();
+        let machine = |name| {
+            let object = json!({"metadata": {"name": name, "namespace": "n"}});
+            serde_json::from_value::<DynamicObject>(object).unwrap()
+        };
+        watches.take(Kind::Machine, Message::Event(watcher::Event::Init));
+        watches.take(Kind::Machine, Message::Event(watcher::Event::InitApply(machine("2"))));
+        // As the response to our own write is, when the write creates a ledger.
+        watches.cache.update(&Kind::Machine, &machine("new"));
+        assert!(!watches.is_synced());
+        watches.take(Kind::Machine, Message::Event(watcher::Event::InitDone));
+
+        let key = watches.cache.cluster_keys().pop_first().unwrap();
+        let names = Vec::from_iter(watches.cache.machines(&key).into_iter().map(|it| it.name));
+        assert_eq!(names, ["2", "new"]);
+        assert!(watches.is_synced());
     }
 }

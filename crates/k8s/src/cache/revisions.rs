@@ -28,14 +28,24 @@ impl Revisions {
         names.map(|names| names.remove(name.as_str()));
     }
 
-    pub(super) fn has_any(&self, kind: &Kind) -> bool {
-        self.0.get(kind).is_some_and(|it| it.values().any(|names| !names.is_empty()))
+    pub(super) fn keys(&self, kind: &Kind) -> Keys {
+        let namespaces = self.0.get(kind).into_iter().flatten();
+        Keys(namespaces.map(|(it, names)| (it.clone(), names.keys().cloned().collect())).collect())
+    }
+}
+
+/// A set of objects of one kind, by namespace. It shares the text of their names with the cache.
+#[derive(Default)]
+pub(crate) struct Keys(HashMap<String, HashSet<Arc<str>>>);
+
+impl Keys {
+    pub(crate) fn remove(&mut self, (namespace, name): &ObjectKey) {
+        self.0.get_mut(namespace).map(|names| names.remove(name.as_str()));
     }
 
-    pub(super) fn missing_from(&self, kind: &Kind, listed: &HashSet<ObjectKey>) -> Vec<ObjectKey> {
-        let keys = self.0.get(kind).into_iter().flatten().flat_map(|(namespace, names)| {
-            names.keys().map(|name| (namespace.clone(), name.to_string()))
-        });
-        keys.filter(|key| !listed.contains(key)).collect()
+    pub(crate) fn into_iter(self) -> impl Iterator<Item = ObjectKey> {
+        self.0.into_iter().flat_map(|(namespace, names)| {
+            names.into_iter().map(move |name| (namespace.clone(), name.to_string()))
+        })
     }
 }
