@@ -27,6 +27,7 @@ mod policies;
 mod problems;
 mod queue;
 mod reconciler;
+mod records;
 mod run;
 mod shared_cache;
 mod site_budget;

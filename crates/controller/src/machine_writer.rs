@@ -22,12 +22,12 @@ use kube::api::ApiResource;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep};
-use tracing::{debug, info, warn};
+use tracing::{debug, warn};
 
-use crate::events::{self, reference};
+use crate::events::{self, MachineEvents, reference};
 use crate::queue::time_until;
 use crate::shared_cache::SharedCache;
-use crate::snapshot::Snapshot;
+use crate::snapshot::Basis;
 
 /// The number of concurrent writes of each urgency. Each urgency has its own slots, so that one
 /// cluster's routine writes never delay another cluster's hold.
@@ -93,7 +93,7 @@ impl MachineWriter {
     /// Stops waiting for a slot at `requeue_at`, because a hold may be due then.
     pub async fn write_all(
         &self,
-        snapshot: &Snapshot,
+        basis: &Basis,
         requeue_at: Option<Timestamp>,
         mut machines: Vec<MachineWrites>,
     ) -> Written {
@@ -102,7 +102,7 @@ impl MachineWriter {
         machines.truncate(room.max(count / 10).max(MIN_QUEUED));
         machines.shrink_to_fit();
         let _space = self.queue_space.try_acquire_many(machines.len().min(room) as u32);
-        let (key, own) = (&ClusterKey::from(&snapshot.cluster().scope), &OwnRevisions::default());
+        let (key, own) = (&ClusterKey::from(&basis.scope), &OwnRevisions::default());
         let turn = &EventTurn::default();
         let mut look_at = Instant::now() + NEWS_INTERVAL;
         let outcomes: Vec<Outcome> = stream::iter(machines)
@@ -116,11 +116,11 @@ impl MachineWriter {
             .then(|it| async { (self.slots[it.urgency as usize].acquire().await, it) })
             .take_until(sleep(requeue_at.map_or(Duration::MAX, time_until)))
             .take_while(|(_, machine)| {
-                let age = Timestamp::now().duration_since(snapshot.world.now);
+                let age = Timestamp::now().duration_since(basis.taken_at);
                 let is_late = machine.is_release && age > MAX_RELEASE_AGE;
-                ready(!is_late && self.cache.read(|cache| snapshot.is_current(cache)))
+                ready(!is_late && self.cache.read(|cache| basis.is_current(cache)))
             })
-            .map(|(slot, machine)| self.write(key, machine, slot.ok(), own, turn))
+            .map(|(slot, machine)| self.write(key, machine.into(), slot.ok(), (own, turn)))
             .buffer_unordered(SLOTS + EVENT_SLOTS)
             .boxed()
             .collect()
@@ -155,25 +155,43 @@ impl MachineWriter {
         !has_only_own_changes || self.cache.has_news(key)
     }
 
+    /// Far more writes wait for an Event's slot than hold a patch's slot, so only that wait is not boxed.
     async fn write(
         &self,
         key: &ClusterKey,
-        mut writes: MachineWrites,
+        writes: Box<MachineWrites>,
         slot: Option<SemaphorePermit<'_>>,
-        own: &OwnRevisions,
-        turn: &EventTurn,
+        (own, turn): (&OwnRevisions, &EventTurn),
     ) -> Outcome {
+        let (failed, pending) = Box::pin(self.send_patches(key, writes, own)).await;
+        drop(slot);
+        let Some(pending) = pending else { return Outcome { failed, pool_event: None } };
+        for event in &pending.events {
+            pending.log(&key.namespace, event);
+            let queueing = turn.lock().await;
+            let _slot = self.event_slots.acquire().await;
+            drop(queueing);
+            Box::pin(pending.publish(&self.cache.management, &key.namespace, event)).await;
+        }
+        Outcome { failed, pool_event: pending.into_pool_event() }
+    }
+
+    /// Returns whether a patch failed, and the Events to publish if the conditions were written.
+    async fn send_patches(
+        &self,
+        key: &ClusterKey,
+        writes: Box<MachineWrites>,
+        own: &OwnRevisions,
+    ) -> (bool, Option<MachineEvents>) {
         let target = self.cache.with_watches(|watches| Target::find(watches, key, &writes.name));
-        let Some(target) = target.filter(|it| it.facts.uid == writes.uid).map(Box::new) else {
-            return Outcome::default();
+        let Some(target) = target.filter(|it| it.facts.uid == writes.uid) else {
+            return (false, None);
         };
         own.lock().insert(writes.name.clone(), None);
         let mut revision = writes.resource_version.clone();
         let (mut failed, mut wrote_conditions) = (false, false);
-        for patch in &std::mem::take(&mut writes.patches) {
-            // Requests are boxed, so that the many writes that only wait for an Event stay small.
-            let request = Box::pin(self.patch(&key.namespace, &target, patch, &mut revision));
-            let Err(error) = request.await else {
+        for patch in &writes.patches {
+            let Err(error) = self.patch(&key.namespace, &target, patch, &mut revision).await else {
                 wrote_conditions |= matches!(patch, Patch::Conditions(_));
                 continue;
             };
@@ -186,20 +204,9 @@ impl MachineWriter {
             break;
         }
         own.lock().insert(writes.name.clone(), Some(revision));
-        drop(slot);
-        if !wrote_conditions {
-            return Outcome { failed, pool_event: None };
-        }
-        let Target { infrastructure, pool, .. } = *target;
-        let infrastructure = infrastructure
+        let infrastructure = (target.infrastructure)
             .map(|(it, resource, uid)| reference(&resource, &key.namespace, &it.name, &uid));
-        self.publish_events(&key.namespace, infrastructure.as_ref(), &writes, turn).await;
-        let failure =
-            writes.events.iter().find(|event| event.is_failure).map(|failure| KubeEvent {
-                message: format!("Machine {}: {}", writes.name, failure.message),
-                ..failure.clone()
-            });
-        Outcome { failed, pool_event: pool.zip(failure).map(Box::new) }
+        (failed, wrote_conditions.then(|| MachineEvents::new(*writes, infrastructure, target.pool)))
     }
 
     /// Sends one patch at `revision`, and updates `revision` to the Machine's new resourceVersion.
@@ -238,29 +245,6 @@ impl MachineWriter {
         *revision = machine.resource_version().unwrap_or_default();
         self.cache.store(&Kind::Machine, &machine);
         Ok(())
-    }
-
-    async fn publish_events(
-        &self,
-        namespace: &str,
-        infrastructure: Option<&ObjectReference>,
-        writes: &MachineWrites,
-        turn: &EventTurn,
-    ) {
-        let management = &self.cache.management;
-        let machine =
-            reference(&management.resource("Machine"), namespace, &writes.name, &writes.uid);
-        for event in &writes.events {
-            let (event_id, reason) = (writes.event_id.map(tracing::field::display), &event.reason);
-            info!(namespace, machine = writes.name, reason, event_id, "condition changed");
-            let queueing = turn.lock().await;
-            let _slot = self.event_slots.acquire().await;
-            drop(queueing);
-            Box::pin(events::publish(management, &machine, event)).await;
-            if let Some(infrastructure) = infrastructure.filter(|_| event.is_failure) {
-                Box::pin(events::publish(management, infrastructure, event)).await;
-            }
-        }
     }
 }
 

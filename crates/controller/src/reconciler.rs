@@ -1,40 +1,38 @@
-//! Reconciles one cluster: takes a snapshot, plans, and executes the plan's writes.
+//! Reconciles one cluster in three steps: it plans, writes the ledgers, and patches the Machines.
 //!
-//! Every cluster may be waiting to patch its Machines at once, and a future is as large as its largest
-//! step. So the other steps are boxed, and the plan is freed before that wait.
+//! Every cluster may be waiting in the last step at once, and a future is as large as its largest
+//! step. So the other steps are boxed, and the plan is freed before the last.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use bootbeacon_bus::Retry;
-use bootbeacon_journal::{JournalError, Record};
+use bootbeacon_journal::JournalError;
 use bootbeacon_k8s::cache::{ClusterKey, POLICIES};
 use bootbeacon_k8s::write::WriteFailure;
-use bootbeacon_planner::deletions::DeletedBy;
 use bootbeacon_planner::incremental::Extent;
 use bootbeacon_planner::ledger::ClusterLedger;
 use bootbeacon_planner::pass::{ClusterPlan, Plan};
 use bootbeacon_planner::world::Cluster;
-use bootbeacon_planner::writes::{Write, Writes};
-use bootbeacon_schemas::record::{Content, MachineFacts};
+use bootbeacon_planner::writes::{MachineWrites, Write, Writes};
+use bootbeacon_schemas::record::Content;
 use jiff::Timestamp;
 use kube::runtime::controller::Action;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use tracing::{debug, info, warn};
+use tracing::{debug, warn};
 
+use crate::impostors::{self, Refusal};
 use crate::ledgers::{self, Mode};
 use crate::machine_writer::{MachineWriter, log_failure};
 use crate::memory::Memory;
 use crate::permits::{Permit, Permits};
 use crate::queue::time_until;
 use crate::site_budget::SiteBudget;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Basis, Snapshot};
 use crate::sources::Sources;
-use crate::{autoscaler, failsafe, guestinfo, impostors, policies};
+use crate::{autoscaler, failsafe, guestinfo, policies, records};
 
-/// Few enough that another cluster's report never waits long for the journal's one writer.
-const RECORDS_AT_A_TIME: usize = 100;
 /// If the API server refuses a cluster's ledger for this long, the cluster is left to
 /// MachineHealthCheck.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -47,7 +45,7 @@ pub struct Reconciler {
     machines: MachineWriter,
     permits: Permits,
     /// A reconcile takes its cluster's out, and puts it back only if the journal did not fail.
-    memories: Mutex<HashMap<ClusterKey, Memory>>,
+    memories: Mutex<HashMap<ClusterKey, Box<Memory>>>,
     /// The clusters whose last reconcile failed.
     failing: Mutex<HashMap<ClusterKey, Failing>>,
 }
@@ -65,6 +63,18 @@ struct Planned<'a> {
     plan: Plan,
     extent: Extent,
     permit: Permit<'a>,
+}
+
+/// What is left of a plan once its ledgers are written.
+struct Patches<'a> {
+    basis: Basis,
+    machines: Vec<MachineWrites>,
+    /// The records that no patch depends on.
+    records: Vec<Content>,
+    ledger: ClusterLedger,
+    permit: Permit<'a>,
+    refusals: Vec<Refusal>,
+    outcome: Outcome,
 }
 
 /// What is left to do after a reconcile.
@@ -131,26 +141,16 @@ impl Reconciler {
         refused_since: &mut Option<Instant>,
     ) -> Result<Outcome, JournalError> {
         debug!(cluster = %key, "reconciling");
-        let Some(mut planned) = Box::pin(self.plan(key, memory)).await? else {
+        let Some(planned) = Box::pin(self.plan(key, memory)).await? else {
             self.site_budget.set_waiting(key, None);
             return Ok(Outcome::default());
         };
-        if refused_since.is_none_or(|since| since.elapsed() < REFUSAL_TIMEOUT) {
-            return self.execute(key, planned, memory, refused_since).await;
+        match Box::pin(self.write_ledgers_unless_refused(key, planned, memory, refused_since))
+            .await?
+        {
+            Some(patches) => self.write_patches(key, patches, memory).await,
+            None => Ok(Outcome { requeue_at: None, failed: true }),
         }
-        planned.permit = self.permits.none();
-        let Err(failure) = Box::pin(self.dry_run_ledgers(&planned)).await else {
-            return self.execute(key, planned, memory, refused_since).await;
-        };
-        warn!(cluster = %key, "still cannot write a ledger: {}", failure.error);
-        let mut requeue_at = None;
-        if failure.is_refusal {
-            self.site_budget.set_waiting(key, None);
-            planned.snapshot.details.values_mut().for_each(|it| it.ledger_is_unwritable = true);
-            planned.plan = planned.snapshot.plan();
-            requeue_at = self.execute(key, planned, memory, &mut None).await?.requeue_at;
-        }
-        Ok(Outcome { requeue_at, failed: true })
     }
 
     /// `None` for a cluster that another consumer manages.
@@ -158,7 +158,7 @@ impl Reconciler {
         &self,
         key: &ClusterKey,
         memory: &mut Memory,
-    ) -> Result<Option<Planned<'_>>, JournalError> {
+    ) -> Result<Option<Box<Planned<'_>>>, JournalError> {
         let (planned, extent, permit) = match memory.plan_part(&self.sources, key).await? {
             Some(part) => (Some(part), Extent::Part, self.permits.none()),
             None => {
@@ -166,7 +166,34 @@ impl Reconciler {
                 (memory.plan_whole(&self.sources, key, &mut permit).await?, Extent::Whole, permit)
             }
         };
-        Ok(planned.map(|(snapshot, plan)| Planned { snapshot, plan, extent, permit }))
+        Ok(planned.map(|(snapshot, plan)| Planned { snapshot, plan, extent, permit }.into()))
+    }
+
+    /// After `REFUSAL_TIMEOUT` of refusals, plans the cluster again as one that has no ledger. `None`
+    /// if the API server then does not say whether it still refuses.
+    async fn write_ledgers_unless_refused<'a>(
+        &'a self,
+        key: &ClusterKey,
+        mut planned: Box<Planned<'a>>,
+        memory: &mut Memory,
+        refused_since: &mut Option<Instant>,
+    ) -> Result<Option<Box<Patches<'a>>>, JournalError> {
+        if refused_since.is_some_and(|since| since.elapsed() >= REFUSAL_TIMEOUT) {
+            planned.permit = self.permits.none();
+            if let Err(failure) = self.dry_run_ledgers(&planned).await {
+                warn!(cluster = %key, "still cannot write a ledger: {}", failure.error);
+                if !failure.is_refusal {
+                    return Ok(None);
+                }
+                self.site_budget.set_waiting(key, None);
+                planned.snapshot.details.values_mut().for_each(|it| it.ledger_is_unwritable = true);
+                planned.plan = planned.snapshot.plan();
+                let mut patches = self.write_ledgers(key, *planned, memory, &mut None).await?;
+                patches.outcome.failed = true;
+                return Ok(Some(patches));
+            }
+        }
+        self.write_ledgers(key, *planned, memory, refused_since).await.map(Some)
     }
 
     /// Asks the API server whether it would accept the ledgers that the cluster needs written.
@@ -183,13 +210,14 @@ impl Reconciler {
         Ok(())
     }
 
-    async fn execute(
+    /// Makes every write that must come before the Machines' patches: the ledgers, and the decisions.
+    async fn write_ledgers<'a>(
         &self,
         key: &ClusterKey,
-        Planned { mut snapshot, mut plan, extent, mut permit }: Planned<'_>,
+        Planned { mut snapshot, mut plan, extent, mut permit }: Planned<'a>,
         memory: &mut Memory,
         refused_since: &mut Option<Instant>,
-    ) -> Result<Outcome, JournalError> {
+    ) -> Result<Box<Patches<'a>>, JournalError> {
         let Sources { cache, signals, .. } = &self.sources;
         let cluster = snapshot.cluster();
         // A cluster that is about to ask for a token keeps its place in line.
@@ -206,7 +234,7 @@ impl Reconciler {
                 // If the journal fails, no later write is made.
                 Write::Journal(records) => {
                     let ledger = writes.plan.ledger.as_ref().unwrap_or(&cluster.ledger);
-                    self.journal(records, ledger).await?;
+                    records::write(&self.sources, records, ledger).await?;
                     continue;
                 }
                 Write::Machines(machines) => {
@@ -215,14 +243,14 @@ impl Reconciler {
                 }
                 Write::SiteLedger(_) => {
                     let write = self.site_budget.write(snapshot.clone(), &mut writes.plan);
-                    let written = permit.during(size, Box::pin(write)).await;
+                    let written = permit.during(size, write).await;
                     self.site_budget.set_waiting(key, writes.plan.turn(cluster));
                     ("the site's ledger", written)
                 }
                 Write::ClusterLedger(ledger, early_canaries) => {
                     let stored = (&ledger, &early_canaries);
                     let write = ledgers::write_cluster(cache, &snapshot, stored, Mode::Write);
-                    ("the ledger", permit.during(size, Box::pin(write)).await)
+                    ("the ledger", permit.during(size, write).await)
                 }
             };
             if let Err(failure) = written {
@@ -238,29 +266,45 @@ impl Reconciler {
             *refused_since = None;
         }
 
-        let mut plan = writes.plan;
-        let refusals = impostors::find(&snapshot, &plan);
+        let plan = writes.plan;
         self.show_status(cluster, &plan, extent, memory);
-        let (mut ledger, mut requeue_at) = (snapshot.shrink(), plan.requeue_at);
-        ledger = plan.ledger.take().unwrap_or(ledger);
-        drop(plan);
-        let cluster = snapshot.cluster();
         let (machines, records) = patches.unwrap_or_default();
-        let patch = self.machines.write_all(&snapshot, requeue_at, machines);
+        Ok(Box::new(Patches {
+            basis: Basis::of(&snapshot),
+            refusals: impostors::find(&snapshot, &plan),
+            outcome: Outcome { requeue_at: plan.requeue_at, failed },
+            ledger: plan.ledger.unwrap_or(snapshot.world.clusters.remove(0).ledger),
+            machines,
+            records,
+            permit,
+        }))
+    }
+
+    async fn write_patches(
+        &self,
+        key: &ClusterKey,
+        patches: Box<Patches<'_>>,
+        memory: &mut Memory,
+    ) -> Result<Outcome, JournalError> {
+        let Patches { basis, machines, records, ledger, permit, refusals, outcome } = *patches;
+        let patch = self.machines.write_all(&basis, outcome.requeue_at, machines);
+        // The permit limits how many clusters' records are in memory. It and the ledger are moved
+        // here, so that they are freed once the records are written, while the patches still wait.
         let journal = async move {
-            // The permit limits how many clusters' records are in memory. Both values are moved here,
-            // so that they are freed once the records are written, while the patches still wait.
             let (mut permit, ledger) = (permit, ledger);
-            permit.during(records.len(), self.journal(records, &ledger)).await
+            permit.during(records.len(), records::write(&self.sources, records, &ledger)).await
         };
         let (written, journalled) = tokio::join!(patch, journal);
         journalled?;
-        failed |= written.failed;
-        requeue_at = written.is_unfinished.then(Timestamp::now).or(requeue_at);
-        Box::pin(impostors::reject(&self.sources, &cluster.scope, refusals, &mut memory.rejected))
-            .await?;
-        failed |= !Box::pin(autoscaler::write_provision_times(cache, key, false)).await;
-        Ok(Outcome { requeue_at, failed })
+        let reject = impostors::reject(&self.sources, &basis.scope, refusals, &mut memory.rejected);
+        Box::pin(reject).await?;
+        let cache = &self.sources.cache;
+        let has_provision_times =
+            Box::pin(autoscaler::write_provision_times(cache, key, false)).await;
+        Ok(Outcome {
+            requeue_at: written.is_unfinished.then(Timestamp::now).or(outcome.requeue_at),
+            failed: outcome.failed || written.failed || !has_provision_times,
+        })
     }
 
     fn show_status(
@@ -278,64 +322,5 @@ impl Reconciler {
                 Extent::Part => store.update_some(cluster, plan, &memory.take_new_places()),
             }
         });
-    }
-
-    /// Stopping between two batches is as safe as stopping between two of a plan's writes.
-    async fn journal(
-        &self,
-        records: Vec<Content>,
-        ledger: &ClusterLedger,
-    ) -> Result<(), JournalError> {
-        let mut records = records.into_iter().peekable();
-        while records.peek().is_some() {
-            let batch = records.by_ref().take(RECORDS_AT_A_TIME).collect();
-            Box::pin(self.append(batch, ledger)).await?;
-        }
-        Ok(())
-    }
-
-    /// Each decision that is new to the journal is logged and counted.
-    async fn append(
-        &self,
-        records: Vec<Content>,
-        ledger: &ClusterLedger,
-    ) -> Result<(), JournalError> {
-        let to_record = |content| match content {
-            Content::Decision(decision) => Record::Decision(decision),
-            Content::Life(life) => Record::Life(life),
-        };
-        let records: Vec<Record> = records.into_iter().map(to_record).collect();
-        let attempts = ledger.streaks.values().flat_map(|backoff| &backoff.attempts);
-        let replaced: HashMap<_, _> = attempts
-            .filter_map(|it| Some((&it.replacement.as_ref()?.uid, &it.machine.uid)))
-            .collect();
-        let facts = self.sources.cache.read(|cache| {
-            let of = |record: &Record| {
-                let Record::Life(it) = record else { return None };
-                let facts = cache.made_from(&(&it.scope).into(), &it.machine);
-                // A new Machine may have taken the name of one that is deleted.
-                let facts = facts.filter(|_| it.deleted_at.is_none())?;
-                let replaces = replaced.get(&it.uid).map(|uid| uid.to_string());
-                Some((it.uid.clone(), MachineFacts { replaces, ..facts }))
-            };
-            records.iter().filter_map(of).collect()
-        });
-        let added = self.sources.journal.append_with_facts(&records, &facts).await?;
-        for (record, is_new) in records.iter().zip(added) {
-            let (Record::Decision(decision), true) = (record, is_new) else { continue };
-            info!(
-                cluster = %decision.scope,
-                machine = decision.machine,
-                action = ?decision.action,
-                reason = decision.reason,
-                "{}",
-                decision.message
-            );
-            if let Some(by) = DeletedBy::of(decision) {
-                self.sources
-                    .update_status(|it| *it.deleted_before_join.entry(by).or_default() += 1);
-            }
-        }
-        Ok(())
     }
 }

@@ -8,9 +8,8 @@ use bootbeacon_journal::{Journal, JournalError};
 use bootbeacon_k8s::cache::{Cache, ClusterKey};
 use bootbeacon_planner::World;
 use bootbeacon_planner::details::{ClusterDetails, Details};
-use bootbeacon_planner::ledger::ClusterLedger;
 use bootbeacon_planner::pass::{self, Plan};
-use bootbeacon_planner::world::{BusHealth, Cluster, Machine, Report};
+use bootbeacon_planner::world::{BusHealth, Cluster, ClusterState, Machine, PauseRequests, Report};
 use bootbeacon_schemas::Scope;
 use bootbeacon_schemas::record::MachineRecord;
 use jiff::Timestamp;
@@ -61,15 +60,6 @@ impl Snapshot {
         &self.world.clusters[0]
     }
 
-    /// False if the Cluster, or the site's pause or uninstall, has changed since the snapshot. A
-    /// Machine's resourceVersion does not guard a patch against those changes.
-    pub(crate) fn is_current(&self, cache: &Cache) -> bool {
-        let (cluster, site) = (self.cluster(), &self.world.site);
-        cache.cluster(&(&cluster.scope).into()).cloned().unwrap_or_default() == cluster.state
-            && cache.site().requests == site.requests
-            && (site.uninstalled || !cache.site().uninstalled)
-    }
-
     pub fn plan(&self) -> Plan {
         pass::plan(&self.world, &self.details)
     }
@@ -89,13 +79,35 @@ impl Snapshot {
         cluster.reports.retain(|report| !guests.contains(&report.guest.id()));
         !vanished.is_empty()
     }
+}
 
-    /// Frees what [`is_current`](Self::is_current) does not read, and returns the cluster's ledger.
-    pub(crate) fn shrink(&mut self) -> ClusterLedger {
-        let cluster = &mut self.world.clusters[0];
-        (cluster.machines, cluster.reports, cluster.lives, self.details) = Default::default();
-        (self.world.site.ledger, self.ledger_metadata) = Default::default();
-        std::mem::take(&mut cluster.ledger)
+/// The parts of a snapshot that must still hold when a Machine is patched. A Machine's resourceVersion
+/// does not guard a patch against a change to them.
+pub(crate) struct Basis {
+    pub(crate) scope: Scope,
+    pub(crate) taken_at: Timestamp,
+    cluster: ClusterState,
+    site_requests: PauseRequests,
+    is_uninstalled: bool,
+}
+
+impl Basis {
+    pub(crate) fn of(snapshot: &Snapshot) -> Self {
+        let (cluster, world) = (snapshot.cluster(), &snapshot.world);
+        Self {
+            scope: cluster.scope.clone(),
+            taken_at: world.now,
+            cluster: cluster.state.clone(),
+            site_requests: world.site.requests.clone(),
+            is_uninstalled: world.site.uninstalled,
+        }
+    }
+
+    /// False if the Cluster, or the site's pause or uninstall, has changed since the snapshot.
+    pub(crate) fn is_current(&self, cache: &Cache) -> bool {
+        cache.cluster(&(&self.scope).into()).cloned().unwrap_or_default() == self.cluster
+            && cache.site().requests == self.site_requests
+            && (self.is_uninstalled || !cache.site().uninstalled)
     }
 }
 

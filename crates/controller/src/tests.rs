@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use crate::machine_writer::MachineWriter;
 use crate::queue::Queue;
 use crate::shared_cache::SharedCache;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Basis, Snapshot};
 
 fn object(name: &str, annotations: Value, spec: Value) -> DynamicObject {
     let metadata = json!({"name": name, "namespace": "n", "uid": name, "annotations": annotations});
@@ -56,7 +56,9 @@ async fn write_after(change: impl FnOnce(&mut Watches), during: fn(&mut Watches)
         .find_map(|write| if let Write::Machines(it) = write { Some(it) } else { None });
     change(&mut watches);
     let cache = shared.lock().insert(SharedCache::new(watches, queue)).clone();
-    MachineWriter::new(cache.clone()).write_all(&snapshot, None, machines.unwrap()).await;
+    MachineWriter::new(cache.clone())
+        .write_all(&Basis::of(&snapshot), None, machines.unwrap())
+        .await;
     (*patches.lock(), cache.read(|cache| cache.machine(&key, "m").is_some()))
 }
 

@@ -17,7 +17,7 @@ use crate::autoscaler;
 use crate::machine_writer::MachineWriter;
 use crate::queue::Queue;
 use crate::shared_cache::SharedCache;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Basis, Snapshot};
 
 /// A running consumer does the same work at the same time, so some writes will conflict.
 const MAX_FAILED_PASSES: u32 = 10;
@@ -76,7 +76,9 @@ pub async fn clean(watches: Watches) -> Result<()> {
             "{left} Machines could not be cleaned; run this again"
         );
         left_before = left;
-        let write = async |(snapshot, machines)| writer.write_all(&snapshot, None, machines).await;
+        let write = async |(snapshot, machines)| {
+            writer.write_all(&Basis::of(&snapshot), None, machines).await
+        };
         if join_all(clusters.into_iter().map(write)).await.iter().any(|written| written.failed) {
             let _ = timeout(WATCH_WAIT, cache.advance()).await;
         }

@@ -44,9 +44,13 @@ pub(super) struct Namespace {
 }
 
 impl Namespace {
-    /// Shares the text of a Machine's name, which its infrastructure machine usually has too.
+    /// A Machine and its infrastructure machine usually have one name, and share its text. Either
+    /// can be cached first.
     pub(super) fn shared_name(&self, name: &str) -> Arc<str> {
-        self.machines.get_key_value(name).map_or_else(|| name.into(), |(known, _)| known.clone())
+        let of_machine = self.machines.get_key_value(name).map(|it| it.0);
+        let of_other =
+            || self.infrastructure.values().find_map(|it| Some(it.get_key_value(name)?.0));
+        of_machine.or_else(of_other).map_or_else(|| name.into(), Arc::clone)
     }
 
     pub(super) fn store_machine(
