@@ -135,18 +135,18 @@ impl Journal {
         for ((scope, used), bytes) in used.iter().zip(excesses(&sizes, events)) {
             if bytes > 0 {
                 let order = self.order_of_removal(scope, used - bytes).await?;
-                self.shrink("event", Some(scope), bytes, &order).await?;
+                self.shrink("event", Some(scope), (*used, bytes), &order).await?;
             }
         }
 
         let (mut total, any) = (0, ["1 = 1".to_owned()]);
         for (scope, bytes) in self.usage("rejected").await? {
             let excess = excess(bytes, Quota::REJECTED.cluster);
-            self.shrink("rejected", Some(&scope), excess, &any).await?;
+            self.shrink("rejected", Some(&scope), (bytes, excess), &any).await?;
             total += bytes - excess;
         }
         // A sender can invent any number of clusters, so these go by age alone.
-        self.shrink("rejected", None, excess(total, Quota::REJECTED.total), &any).await
+        self.shrink("rejected", None, (total, excess(total, Quota::REJECTED.total)), &any).await
     }
 
     async fn usage(&self, kind: &str) -> Result<Vec<(Scope, u64)>, JournalError> {
@@ -156,11 +156,12 @@ impl Journal {
         rows.iter().map(used).collect()
     }
 
+    /// Removes `bytes` of the `used` bytes.
     async fn shrink(
         &self,
         kind: &str,
         of: Option<&Scope>,
-        bytes: u64,
+        (used, bytes): (u64, u64),
         order: &[String],
     ) -> Result<(), JournalError> {
         let excess = self.find_excess(kind, of, bytes, order).await?;
@@ -176,11 +177,18 @@ impl Journal {
         );
         let scope = of.cloned().unwrap_or_else(no_scope);
         let gap = Gap::new(scope, reason, &last.to_string(), message);
-        self.add_gap(&Gap { missing: Some(count), since: excess.oldest, ..gap }).await?;
+        let mut gap = Some(Gap { missing: Some(count), since: excess.oldest, ..gap });
 
         for chunk in Vec::from_iter(excess.positions).chunks(ROWS_AT_A_TIME) {
             let list = chunk.iter().map(Position::to_string).collect::<Vec<_>>().join(", ");
             let mut tx = self.begin_write().await?;
+            // Another replica may have made the room since `used` was read.
+            if usage_now(&mut tx, kind, of).await? <= used - bytes {
+                break;
+            }
+            if let Some(gap) = gap.take() {
+                gap.insert(&mut tx).await?;
+            }
             // A guest goes with its last entry, unless its Machine still exists.
             let guests = format!(
                 "DELETE FROM guests WHERE (guest_id, site, namespace, cluster) IN (SELECT guest_id, \
@@ -257,6 +265,22 @@ impl Journal {
     }
 }
 
+/// Of one cluster, or of all.
+async fn usage_now(
+    tx: &mut AnyConnection,
+    kind: &str,
+    of: Option<&Scope>,
+) -> Result<u64, JournalError> {
+    let mut values = Values::default();
+    let cluster = of.map_or("1 = 1".to_owned(), |scope| in_scope(scope, &mut values));
+    let sql = format!(
+        "SELECT CAST(COALESCE(SUM(bytes), 0) AS BIGINT) FROM quota_usage \
+         WHERE kind = '{kind}' AND {cluster}"
+    );
+    let bytes: i64 = values.bind(sql).fetch_one(tx).await?.try_get(0)?;
+    Ok(bytes.max(0).unsigned_abs())
+}
+
 fn excess(used: u64, limit: u64) -> u64 {
     if used > limit { used - limit / 5 * 4 } else { 0 }
 }
@@ -283,6 +307,29 @@ fn excesses(used: &[u64], quota: Quota) -> Vec<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Cause, Delivery, Filter, Rejection};
+
+    #[tokio::test]
+    async fn a_replica_removes_nothing_once_another_has_made_the_room() {
+        let dir = tempfile::tempdir().unwrap();
+        let journal = Journal::open_or_create(&dir.path().join("journal.db")).await.unwrap();
+        let rejection = |n: u8| {
+            let (subject, origin) = ("s".into(), n.to_string());
+            let delivery =
+                Delivery { subject, signature: None, received_at: Timestamp::now(), origin };
+            let (cause, message, body) = (Cause::NotJson, String::new(), Vec::new());
+            Record::Rejected(Rejection { cause, message, delivery, size: 0, body })
+        };
+        journal.append(&Vec::from_iter((0..10).map(rejection))).await.unwrap();
+
+        // Both replicas read the usage before either removed anything.
+        let (one, all) = (OVERHEAD.unsigned_abs(), Filter::default());
+        for _ in 0..2 {
+            journal.shrink("rejected", None, (10 * one, 2 * one), &["1 = 1".into()]).await.unwrap();
+        }
+        assert_eq!(journal.count_rejections(&all).await.unwrap(), 8);
+        assert_eq!(journal.gaps(&all, 0, 10).await.unwrap().len(), 1);
+    }
 
     #[test]
     fn only_the_largest_clusters_lose_anything() {
