@@ -98,10 +98,10 @@ impl MachineWriter {
         mut machines: Vec<MachineWrites>,
     ) -> Written {
         let (stop_at, count) = (Instant::now() + MAX_QUEUEING, machines.len());
-        let room = self.queue_space.available_permits() / 2;
-        machines.truncate(room.max(count / 10).max(MIN_QUEUED));
+        let (kept, counted) = share_of_queue(count, self.queue_space.available_permits());
+        machines.truncate(kept);
         machines.shrink_to_fit();
-        let _space = self.queue_space.try_acquire_many(machines.len().min(room) as u32);
+        let _space = self.queue_space.try_acquire_many(counted as u32);
         let (key, own) = (&ClusterKey::from(&basis.scope), &OwnRevisions::default());
         let turn = &EventTurn::default();
         let mut look_at = Instant::now() + NEWS_INTERVAL;
@@ -260,6 +260,12 @@ impl Target {
     }
 }
 
+/// How many of its writes a cluster keeps, and how many of those count against [`MAX_QUEUED`].
+fn share_of_queue(writes: usize, room: usize) -> (usize, usize) {
+    let kept = writes.min((room / 2).max(writes / 10).max(MIN_QUEUED));
+    (kept, kept.min(room / 2))
+}
+
 /// A conflict is routine, because the watch brings the change and the cluster is planned again.
 pub fn log_failure(
     ClusterKey { namespace, name: cluster }: &ClusterKey,
@@ -287,4 +293,17 @@ pub fn annotation_changes(
         _ => None,
     };
     keys.into_iter().filter_map(change).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_cluster_leaves_room_in_the_queue_and_a_full_queue_stops_no_cluster() {
+        assert_eq!(share_of_queue(5000, 3000), (1500, 1500));
+        assert_eq!(share_of_queue(100, 1500), (100, 100));
+        assert_eq!(share_of_queue(5000, 200), (500, 100));
+        assert_eq!(share_of_queue(20, 0), (MIN_QUEUED, 0));
+    }
 }

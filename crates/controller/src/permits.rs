@@ -65,3 +65,32 @@ impl Permit<'_> {
         request.await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use super::*;
+
+    /// How long a cluster waits for a permit while others, of this size, have all the permits and wait
+    /// for writes that never end.
+    async fn wait_behind_hung_writes(machines: usize) -> Duration {
+        let (permits, start) = (Permits::new(), Instant::now());
+        let mut others = Vec::new();
+        for _ in 0..CONCURRENT_PLANS {
+            others.push(permits.acquire().await);
+        }
+        let writes = others.iter_mut().map(|it| it.during(machines, pending::<()>()));
+        tokio::select! {
+            _ = futures::future::join_all(writes) => unreachable!(),
+            _ = permits.acquire() => start.elapsed(),
+            () = tokio::time::sleep(10 * LONGEST_WAIT) => Duration::MAX,
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_that_hangs_delays_other_clusters_only_briefly() {
+        assert_eq!(wait_behind_hung_writes(WAITING_MACHINES).await, Duration::ZERO);
+        assert_eq!(wait_behind_hung_writes(WAITING_MACHINES + 1).await, LONGEST_WAIT);
+    }
+}
