@@ -1,6 +1,6 @@
 //! The status store: the results of the latest plans, for the metrics and the web page to show.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bootbeacon_planner::budget::{Budget, Tokens};
@@ -14,6 +14,9 @@ use tokio::sync::watch;
 
 use crate::cache::ClusterKey;
 use crate::protection::ProblemKind;
+
+/// How many of a plan's latest states are searched for one that a Machine can share.
+const RECENT_STATES: usize = 4;
 
 /// `None` unless this replica's controller is running.
 pub type SharedStatusStore = watch::Sender<Option<StatusStore>>;
@@ -38,26 +41,40 @@ pub struct TokenBucket {
 struct ClusterStatus {
     scope: Scope,
     bucket: TokenBucket,
-    /// Most Machines have joined, and need only their names.
-    joined: BTreeSet<Box<str>>,
-    /// Each other Machine's state, and its place in its pool's queue if it waits.
-    unjoined: BTreeMap<Box<str>, (Arc<RemediationState>, Option<usize>)>,
+    /// Sorted by name.
+    machines: Vec<MachineStatus>,
+}
+
+struct MachineStatus {
+    name: Box<str>,
+    state: Arc<RemediationState>,
+    /// Its place in its pool's queue, if it waits.
+    place: Option<u32>,
 }
 
 impl ClusterStatus {
-    fn set(&mut self, machines: &[MachinePlan]) {
-        // Machines of one age mostly have equal states, and then share one copy.
-        let mut previous = None::<Arc<RemediationState>>;
-        for MachinePlan { name, state, place, .. } in machines {
-            if *state == RemediationState::Joined {
-                self.unjoined.remove(name.as_str());
-                self.joined.insert(name.as_str().into());
-            } else {
-                self.joined.remove(name.as_str());
-                previous.take_if(|it| **it != *state);
-                let state = previous.get_or_insert_with(|| state.clone().into());
-                self.unjoined.insert(name.as_str().into(), (state.clone(), *place));
+    fn find(&self, name: &str) -> Result<usize, usize> {
+        self.machines.binary_search_by(|it| (*it.name).cmp(name))
+    }
+
+    fn set(&mut self, plans: &[MachinePlan]) {
+        // Machines of one age mostly have one of a few states, and share those.
+        let mut states = Vec::<Arc<RemediationState>>::new();
+        let mut added = Vec::with_capacity(plans.len());
+        for MachinePlan { name, state, place, .. } in plans {
+            let known = states.iter().rev().take(RECENT_STATES).find(|it| ***it == *state).cloned();
+            let state = known.unwrap_or_else(|| states.push_mut(state.clone().into()).clone());
+            let place = place.map(|it| it as u32);
+            let status = MachineStatus { name: name.as_str().into(), state, place };
+            match self.find(name) {
+                Ok(i) => self.machines[i] = status,
+                Err(_) => added.push(status),
             }
+        }
+        if !added.is_empty() {
+            self.machines.reserve_exact(added.len());
+            self.machines.extend(added);
+            self.machines.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         }
     }
 }
@@ -89,8 +106,7 @@ impl StatusStore {
         let mut status = ClusterStatus {
             scope: cluster.scope.clone(),
             bucket: TokenBucket { budget: cluster.policy.budget, tokens },
-            joined: BTreeSet::new(),
-            unjoined: BTreeMap::new(),
+            machines: Vec::new(),
         };
         status.set(&plan.machines);
         self.clusters.insert(key, status);
@@ -109,8 +125,8 @@ impl StatusStore {
             return self.update(cluster, plan);
         };
         for (name, new) in places {
-            if let Some(it) = status.unjoined.get_mut(name.as_str()) {
-                it.1 = it.1.and(Some(*new));
+            if let Ok(i) = status.find(name) {
+                status.machines[i].place = status.machines[i].place.and(Some(*new as u32));
             }
         }
         status.set(&plan.machines);
@@ -118,8 +134,7 @@ impl StatusStore {
 
     pub fn state(&self, scope: &Scope, machine: &str) -> Option<&RemediationState> {
         let status = self.clusters.get(&scope.into()).filter(|status| status.scope == *scope)?;
-        let joined = status.joined.contains(machine).then_some(&RemediationState::Joined);
-        joined.or_else(|| Some(&*status.unjoined.get(machine)?.0))
+        Some(&status.machines[status.find(machine).ok()?].state)
     }
 
     /// Each held Machine's cluster, name and reason for waiting. Observe mode holds no Machine.
@@ -135,7 +150,10 @@ impl StatusStore {
         &self,
     ) -> impl Iterator<Item = (&Scope, &str, &RemediationState, Option<usize>)> {
         self.clusters.values().flat_map(|status| {
-            status.unjoined.iter().map(|(name, it)| (&status.scope, &**name, &*it.0, it.1))
+            let unjoined =
+                status.machines.iter().filter(|it| *it.state != RemediationState::Joined);
+            unjoined
+                .map(|it| (&status.scope, &*it.name, &*it.state, it.place.map(|it| it as usize)))
         })
     }
 

@@ -23,7 +23,7 @@ const MAX_UNDELETED: usize = 10;
 const DELETION_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
 
 /// The decision to release or hold one due Machine, with the backoff and tokens that led to it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct ReleaseDecision {
     pub(crate) backoff_state: BackoffState,
     /// The guest sent `cleared`, and the pool may still release a canary early for that.

@@ -5,6 +5,7 @@
 //! Such a plan never releases a Machine.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -39,7 +40,8 @@ pub struct Rest {
 struct Standing {
     influence: u64,
     age_rank: usize,
-    release: Option<Box<ReleaseDecision>>,
+    /// Without its place, which `queues` has. Machines that wait for one reason then share it.
+    release: Option<Arc<ReleaseDecision>>,
 }
 
 /// All of the planner's input that is not about one Machine.
@@ -96,11 +98,16 @@ impl Rest {
         let release_of = |it: &Assessment| drafts[0].releases.get(it.machine.uid.as_str());
         let waiting = ranked.clone().filter(|(_, it)| release_of(it).is_some());
         let queues = Queues::new(waiting, &cluster.ledger);
+        let mut previous = None::<Arc<ReleaseDecision>>;
         let standings = HashMap::from_iter(ranked.map(|(age_rank, it)| {
-            let (influence, release) = (influence(&context, it), release_of(it).cloned());
+            let release = release_of(it).map(|release| {
+                let release = ReleaseDecision { place: 0, ..release.clone() };
+                previous.take_if(|it| **it != release);
+                previous.get_or_insert_with(|| release.into()).clone()
+            });
             (
                 hash(&it.machine.uid),
-                Standing { influence, age_rank, release: release.map(Box::new) },
+                Standing { influence: influence(&context, it), age_rank, release },
             )
         }));
         let plan = Plan {
