@@ -156,7 +156,8 @@ impl Journal {
         rows.iter().map(used).collect()
     }
 
-    /// Removes `bytes` of the `used` bytes.
+    /// Removes `bytes` of one cluster's entries, or of any cluster's, which took `used` bytes when
+    /// they were last counted.
     async fn shrink(
         &self,
         kind: &str,
@@ -182,8 +183,10 @@ impl Journal {
         for chunk in Vec::from_iter(excess.positions).chunks(ROWS_AT_A_TIME) {
             let list = chunk.iter().map(Position::to_string).collect::<Vec<_>>().join(", ");
             let mut tx = self.begin_write().await?;
-            // Another replica may have made the room since `used` was read.
-            if usage_now(&mut tx, kind, of).await? <= used - bytes {
+            // Another replica may have made the room since `used` was read, and new messages may have
+            // taken some of it again. So the removal starts only if most of it is still needed.
+            let enough = if gap.is_some() { bytes.div_ceil(2) } else { bytes };
+            if usage_now(&mut tx, kind, of).await? <= used - enough {
                 break;
             }
             if let Some(gap) = gap.take() {
@@ -265,7 +268,7 @@ impl Journal {
     }
 }
 
-/// Of one cluster, or of all.
+/// The bytes that count against the quota of one cluster, or with `None` of all clusters.
 async fn usage_now(
     tx: &mut AnyConnection,
     kind: &str,
@@ -324,8 +327,9 @@ mod tests {
 
         // Both replicas read the usage before either removed anything.
         let (one, all) = (OVERHEAD.unsigned_abs(), Filter::default());
-        for _ in 0..2 {
-            journal.shrink("rejected", None, (10 * one, 2 * one), &["1 = 1".into()]).await.unwrap();
+        for flood in 10..12 {
+            journal.shrink("rejected", None, (10 * one, 4 * one), &["1 = 1".into()]).await.unwrap();
+            journal.append(&[rejection(flood)]).await.unwrap();
         }
         assert_eq!(journal.count_rejections(&all).await.unwrap(), 8);
         assert_eq!(journal.gaps(&all, 0, 10).await.unwrap().len(), 1);
