@@ -43,12 +43,12 @@ impl Pki {
 #[tokio::test]
 async fn a_server_that_wants_tls_first_is_reached_by_the_consumer_and_its_guests() -> Result<()> {
     let (pki, files) = (Pki::new()?, Scratch::new("tls")?);
-    let nats = servers::nats_with_config(&format!(
+    let settings = format!(
         "tls {{cert_file: {:?}, key_file: {:?}, handshake_first: true, timeout: 30}}",
         files.write("cert.pem", pki.certificate.pem())?,
         files.write("key.pem", pki.key.serialize_pem())?,
-    ))
-    .await?;
+    );
+    let nats = servers::nats_with_config(&settings).await?;
     let (url, ca) = (format!("tls://{}", nats.port()), files.write("ca.pem", &pki.ca)?);
     let site = bootbeacon_tests::Site::without_kubernetes().await?;
     let flags = ["--bus", &url, "--bus-ca-file", ca.to_str().unwrap(), "--nats-tls-first"];
@@ -65,7 +65,12 @@ async fn a_server_that_wants_tls_first_is_reached_by_the_consumer_and_its_guests
     let elsewhere = guest_bus(&["--guest-bus", &url]).await?;
     assert_fails(sender(&elsewhere)?.ping().await, ErrorKind::Unreachable, "handshake_first");
     assert_eq!(guest_bus(&["--guest-bus", &url, "--guest-nats-tls-first"]).await?.url, guests.url);
-    Ok(())
+
+    // The round trip left its message in the stream, so this part has a server of its own.
+    let nats = servers::nats_with_config(&settings).await?;
+    let url = format!("tls://{}", nats.port());
+    let flags = ["--bus", &url, "--bus-ca-file", ca.to_str().unwrap(), "--nats-tls-first"];
+    super::shared_broker::reads_a_backlog(&flags, &flags).await
 }
 
 #[tokio::test]

@@ -17,7 +17,7 @@ async fn enroll(site: &Site, flags: &[&str]) -> Result<PublisherConfig> {
 
 /// Runs `init`, `serve` and `replay` with `flags`, on a backlog from guests that were enrolled with
 /// `guest_flags`.
-async fn reads_a_backlog(guest_flags: &[&str], flags: &[&str]) -> Result<()> {
+pub(super) async fn reads_a_backlog(guest_flags: &[&str], flags: &[&str]) -> Result<()> {
     let mut site = Site::without_kubernetes().await?;
     let with_flags = |args: &[&'static str]| [args, flags].concat();
     // A leaf node's subscriptions take a moment to reach the other server.
@@ -158,5 +158,7 @@ async fn an_nkey_seed_logs_in() -> Result<()> {
     let seed = format!("--guest-nats-creds-file={}", site.path("guest.nk").display());
     round_trip(&enroll(&site, &["--guest-bus", &nats.url(), &seed]).await?.bus, &bare).await?;
     assert_fails(sender(&with(unknown.seed()?))?.ping().await, ErrorKind::Denied, "wrong");
-    Ok(())
+
+    let own_seed = format!("--nats-creds-file={}", site.path("guest.nk").display());
+    reads_a_backlog(&["--guest-bus", &nats.url(), &seed], &["--bus", &nats.url(), &own_seed]).await
 }
