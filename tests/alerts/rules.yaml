@@ -176,6 +176,10 @@ tests:
       - {series: 'bootbeacon_journal_recent_gaps{job="ok",reason="OverQuota"}', values: 0x20}
       - {series: 'bootbeacon_journal_recent_damaged_rows{job="ok"}', values: 0x20}
       - {series: 'bootbeacon_journal_quota_used_ratio{job="ok"}', values: 0.7x20}
+      - {series: 'bootbeacon_journal_bytes{job="ok"}', values: 220x20}
+      - {series: 'bootbeacon_journal_quota_bytes{job="ok"}', values: 100x20}
+      - {series: 'bootbeacon_journal_bytes{job="old"}', values: 230x20}
+      - {series: 'bootbeacon_journal_quota_bytes{job="old"}', values: 100x20}
       - {series: 'bootbeacon_journal_recent_gaps{job="bad",reason="StreamRecreated"}', values: 1x20}
       - {series: 'bootbeacon_journal_recent_damaged_rows{job="bad"}', values: 1x20}
       - {series: 'bootbeacon_journal_quota_used_ratio{job="bad"}', values: 0.8x20}
@@ -188,3 +192,4 @@ tests:
           - {labels: '{alertname="BootbeaconJournalDamaged",job="bad"}', value: 1}
           - {labels: '{alertname="BootbeaconJournalNearlyFull",job="bad"}', value: 1}
           - {labels: '{alertname="BootbeaconJournalNearlyFull",job="flooded"}', value: 1}
+          - {labels: '{alertname="BootbeaconJournalLarge",job="old"}', value: 1}

@@ -53,6 +53,7 @@ impl JournalState {
         let help = "Damaged rows set aside in the last day";
         gauge("journal_recent_damaged_rows", help, self.set_aside.len() as f64);
         gauge("journal_bytes", "The journal's size", self.bytes as f64);
+        gauge("journal_quota_bytes", "The value of --journal-quota", quota.total as f64);
         let help = "How much of --journal-quota all clusters' events use";
         gauge("journal_quota_used_ratio", help, self.used.total as f64 / quota.total as f64);
         let help = "How much of --journal-cluster-quota the fullest cluster's events use";

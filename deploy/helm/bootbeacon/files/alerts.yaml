@@ -216,3 +216,16 @@ groups:
           summary: The journal will soon remove events to make room.
           description: "Its quota, or one cluster's, is {{ $value | humanizePercentage }} used."
           runbook: docs/alerts.md#bootbeaconjournalnearlyfull
+
+      # The chart's volume is three times the quota, so this is 75% of the volume.
+      - alert: BootbeaconJournalLarge
+        expr: |
+          max by (namespace, job) (bootbeacon_journal_bytes)
+          > 2.25 * max by (namespace, job) (bootbeacon_journal_quota_bytes)
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The journal is larger than its quota accounts for, and may fill its disk.
+          description: "It takes {{ $value | humanize1024 }}B."
+          runbook: docs/alerts.md#bootbeaconjournallarge
