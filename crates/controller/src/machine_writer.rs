@@ -155,7 +155,7 @@ impl MachineWriter {
         !has_only_own_changes || self.cache.has_news(key)
     }
 
-    /// Far more writes wait for an Event's slot than hold a patch's slot, so only that wait is not boxed.
+    /// Thousands of these can wait for an Event's slot. The requests are boxed to keep each small.
     async fn write(
         &self,
         key: &ClusterKey,

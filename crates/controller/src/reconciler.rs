@@ -169,8 +169,9 @@ impl Reconciler {
         Ok(planned.map(|(snapshot, plan)| Planned { snapshot, plan, extent, permit }.into()))
     }
 
-    /// After `REFUSAL_TIMEOUT` of refusals, plans the cluster again as one that has no ledger. `None`
-    /// if the API server then does not say whether it still refuses.
+    /// `write_ledgers`, with a dry run first once the API server has refused a ledger for
+    /// `REFUSAL_TIMEOUT`. If it still refuses, the cluster is planned again as one that cannot have a
+    /// ledger. `None` if the dry run fails for another reason.
     async fn write_ledgers_unless_refused<'a>(
         &'a self,
         key: &ClusterKey,

@@ -1,4 +1,4 @@
-//! Released items that bootbeacon itself no longer uses.
+//! The public API of earlier versions that bootbeacon itself no longer uses.
 
 use std::collections::HashSet;
 

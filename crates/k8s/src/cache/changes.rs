@@ -33,7 +33,7 @@ impl Cache {
         self.changed_machines.remove(key);
     }
 
-    /// A list counts as a change to every Machine, and their names need not be kept.
+    /// Has every cluster planned whole next time. A fresh list would otherwise note each Machine's name.
     pub(crate) fn stop_tracking_all(&mut self) {
         self.changed_machines.clear();
     }
